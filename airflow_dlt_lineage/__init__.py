@@ -7,37 +7,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from airflow_dlt_lineage.bigquery_jobs.api import run_job_with_heal as run_job_with_heal
     from airflow_dlt_lineage.diagnosis import classify as classify
     from airflow_dlt_lineage.errors import UnhealableError as UnhealableError
-    from airflow_dlt_lineage.jobs.api import run_job_with_heal as run_job_with_heal
     from airflow_dlt_lineage.loading.api import run_with_heal as run_with_heal
-    from airflow_dlt_lineage.planning.policy import HealPolicy as HealPolicy
-    from airflow_dlt_lineage.provider.group import DltHealTaskGroup as DltHealTaskGroup
-    from airflow_dlt_lineage.provider.jobs.gcs_to_bigquery import (
+    from airflow_dlt_lineage.model.policy import HealPolicy as HealPolicy
+    from airflow_dlt_lineage.provider.operators.dlt_run import (
+        DltRunWithSchemaHealOperator as DltRunWithSchemaHealOperator,
+    )
+    from airflow_dlt_lineage.provider.operators.jobs.gcs_to_bigquery import (
         GCSToBigQueryWithSchemaHealOperator as GCSToBigQueryWithSchemaHealOperator,
     )
-    from airflow_dlt_lineage.provider.jobs.insert_job import (
+    from airflow_dlt_lineage.provider.operators.jobs.insert_job import (
         BigQueryInsertJobWithSchemaHealOperator as BigQueryInsertJobWithSchemaHealOperator,
     )
-    from airflow_dlt_lineage.provider.jobs.relax_columns import (
+    from airflow_dlt_lineage.provider.operators.jobs.relax_columns import (
         BigQueryRelaxColumnsOperator as BigQueryRelaxColumnsOperator,
     )
-    from airflow_dlt_lineage.provider.jobs.retry_policy import BigQueryRetryPolicy as BigQueryRetryPolicy
-    from airflow_dlt_lineage.provider.operator import DltRunWithSchemaHealOperator as DltRunWithSchemaHealOperator
+    from airflow_dlt_lineage.provider.operators.jobs.retry_policy import BigQueryRetryPolicy as BigQueryRetryPolicy
+    from airflow_dlt_lineage.provider.operators.task_group import DltHealTaskGroup as DltHealTaskGroup
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "BigQueryInsertJobWithSchemaHealOperator": "provider.jobs.insert_job",
-    "BigQueryRelaxColumnsOperator": "provider.jobs.relax_columns",
-    "BigQueryRetryPolicy": "provider.jobs.retry_policy",
-    "DltHealTaskGroup": "provider.group",
-    "DltRunWithSchemaHealOperator": "provider.operator",
-    "GCSToBigQueryWithSchemaHealOperator": "provider.jobs.gcs_to_bigquery",
-    "HealPolicy": "planning.policy",
+    "BigQueryInsertJobWithSchemaHealOperator": "provider.operators.jobs.insert_job",
+    "BigQueryRelaxColumnsOperator": "provider.operators.jobs.relax_columns",
+    "BigQueryRetryPolicy": "provider.operators.jobs.retry_policy",
+    "DltHealTaskGroup": "provider.operators.task_group",
+    "DltRunWithSchemaHealOperator": "provider.operators.dlt_run",
+    "GCSToBigQueryWithSchemaHealOperator": "provider.operators.jobs.gcs_to_bigquery",
+    "HealPolicy": "model.policy",
     "UnhealableError": "errors",
     "classify": "diagnosis",
-    "run_job_with_heal": "jobs.api",
+    "run_job_with_heal": "bigquery_jobs.api",
     "run_with_heal": "loading.api",
 }
 

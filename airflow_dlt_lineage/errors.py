@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_dlt_lineage.planning.plan import Plan, Refusal
+from airflow_dlt_lineage.model.plan import Plan, Refusal
 
 _SHOWN = 20
 

@@ -9,11 +9,11 @@ from statistics import median
 import psutil
 
 from airflow_dlt_lineage import HealPolicy
-from airflow_dlt_lineage.healer import Healer
-from airflow_dlt_lineage.loading import survey
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.loading.heal import survey
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.planning.plan import Plan
+from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.warehouses.base import Warehouse
 from benchmarks.measure import LINEAR, Line, Reading, at_most, figure, interleave, ratios, require, stopwatch
 from benchmarks.places import DUCKDB, POSTGRES, Place, open_place

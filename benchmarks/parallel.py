@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from airflow_dlt_lineage import HealPolicy
-from airflow_dlt_lineage.healer import Healer
-from airflow_dlt_lineage.planning.plan import Plan
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.schema import Chain, Role, TableRef, WantedColumn, WantedTable, Write
 from airflow_dlt_lineage.planning.planner import make_plan
-from airflow_dlt_lineage.planning.schema import Chain, Role, TableRef, WantedColumn, WantedTable, Write
 from airflow_dlt_lineage.planning.situation import Situation
 from airflow_dlt_lineage.testing import LocalBigQuery, local_bigquery
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery

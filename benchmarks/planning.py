@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from airflow_dlt_lineage import HealPolicy
-from airflow_dlt_lineage.loading import survey
+from airflow_dlt_lineage.loading.heal import survey
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.warehouses.bigquery.catalog import SETTLING_SECONDS

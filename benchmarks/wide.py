@@ -9,7 +9,7 @@ import dlt
 from dlt.common.schema.utils import new_table
 from google.cloud import bigquery
 
-from airflow_dlt_lineage.loading import internals
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from benchmarks.places import BIGQUERY, Place
 
 COLUMNS = 200

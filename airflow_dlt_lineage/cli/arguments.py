@@ -1,9 +1,11 @@
 """The commands and their options."""
 
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
 from airflow_dlt_lineage import __version__
+from airflow_dlt_lineage.cli.policy_options import limit_options, policy_options
+from airflow_dlt_lineage.cli.values import a_name, whole_number
 from airflow_dlt_lineage.errors import SetupError
 
 _EXIT_CODES = """exit codes:
@@ -51,69 +53,32 @@ def parser() -> ArgumentParser:
     _dataset_options(check)
     check.add_argument("--table", action="append", metavar="NAME", help="only this root table and its nested ones")
     check.add_argument("--fix", action="store_true", help="add missing root id columns and fill NULLs")
-    _limit_options(check)
+    limit_options(check)
 
     history = command("history", "history", "list the heals and refusals recorded in a dataset, newest first")
     _dataset_options(history)
     history.add_argument("--table", metavar="NAME", help="only events on this table or its nested ones")
-    history.add_argument("--limit", type=_whole_number, default=20, metavar="N", help="0 for all (default: 20)")
+    history.add_argument("--limit", type=whole_number, default=20, metavar="N", help="0 for all (default: 20)")
     history.add_argument("--sql", action="store_true", help="show the statements too")
     return top
 
 
 def _pipeline_options(command: ArgumentParser) -> None:
-    command.add_argument("pipeline", type=_name, metavar="PIPELINE", help="the pipeline's name")
+    command.add_argument("pipeline", type=a_name, metavar="PIPELINE", help="the pipeline's name")
     command.add_argument("--pipelines-dir", metavar="DIR", help="the folder that holds it (default: dlt's)")
     command.add_argument("--destination", metavar="NAME", help=f"{_DESTINATION} (default: the pipeline's)")
-    for option, what in (("relax", "may hold NULL though it is declared NOT NULL"), ("protect", "is never altered")):
-        command.add_argument(
-            f"--{option}-column",
-            dest=f"{option}_columns",
-            action="append",
-            type=_name,
-            metavar="TABLE.COLUMN",
-            help=f"a column that {what}; * is a wildcard",
-        )
-    command.add_argument(
-        "--recreate-tables", action="store_true", default=None, help="create a dropped table again, empty"
-    )
-    _limit_options(command)
+    policy_options(command)
 
 
 def _dataset_options(command: ArgumentParser) -> None:
-    command.add_argument("dataset", type=_name, metavar="DATASET", help="the dataset's name")
+    command.add_argument("dataset", type=a_name, metavar="DATASET", help="the dataset's name")
     command.add_argument(
         "--destination", default="bigquery", metavar="NAME", help=f"{_DESTINATION} (default: bigquery)"
     )
     command.add_argument(
         "--pipeline",
         default="airflow_dlt_lineage",
-        type=_name,
+        type=a_name,
         metavar="NAME",
         help="read this pipeline's section of dlt's configuration too",
     )
-
-
-def _limit_options(command: ArgumentParser) -> None:
-    command.add_argument("--max-backfill-bytes", type=_whole_number, metavar="N", help="limit on cost (default: 1 TiB)")
-    command.add_argument(
-        "--max-wait-seconds", type=_whole_number, metavar="N", help="for locks and rate limits (default: 1800)"
-    )
-
-
-def policy_settings(args: Any) -> dict[str, Any]:
-    """The arguments of ``HealPolicy`` that were given as options."""
-    names = ("relax_columns", "protect_columns", "recreate_tables", "max_backfill_bytes", "max_wait_seconds")
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
-def _whole_number(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
-    return int(text)
-
-
-def _name(text: str) -> str:
-    if not text.strip():
-        raise ArgumentTypeError("expected a name, not an empty text")
-    return text

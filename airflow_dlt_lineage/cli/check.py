@@ -5,20 +5,20 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from airflow_dlt_lineage import history
-from airflow_dlt_lineage.audit import Audit, TableAudit, audit
-from airflow_dlt_lineage.cli.arguments import policy_settings
 from airflow_dlt_lineage.cli.heals import heal_data, heal_lines
+from airflow_dlt_lineage.cli.policy_options import policy_settings
 from airflow_dlt_lineage.cli.result import Exit, Result, count, statements
 from airflow_dlt_lineage.diagnosis import classify
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.healer import Healer
-from airflow_dlt_lineage.loading.dataset import open_dataset
-from airflow_dlt_lineage.planning.plan import Plan
-from airflow_dlt_lineage.planning.policy import HealPolicy
-from airflow_dlt_lineage.planning.schema import Chain, Role
-from airflow_dlt_lineage.recovery.attempt import Attempt
-from airflow_dlt_lineage.results import Heal
+from airflow_dlt_lineage.healing import history
+from airflow_dlt_lineage.healing.audit import Audit, TableAudit, audit
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.loading.offline.dataset import open_dataset
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.model.schema import Chain, Role
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 log = logging.getLogger(__name__)

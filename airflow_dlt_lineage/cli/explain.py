@@ -16,7 +16,7 @@ from airflow_dlt_lineage.cli.result import EXIT_OF_VERDICT, Exit, Result, refusa
 from airflow_dlt_lineage.diagnosis import MAX_TEXT_LENGTH, Kind, Verdict, classify, redact
 from airflow_dlt_lineage.diagnosis.text import shorten
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.plan import Refusal
 
 _MEANINGS = {
     Verdict.FIXABLE: "a retry cannot help, and widening the schema can",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from airflow_dlt_lineage.cli.result import count, statements
-from airflow_dlt_lineage.results import Heal
+from airflow_dlt_lineage.model.results import Heal
 
 
 def heal_lines(heal: Heal) -> list[str]:

@@ -6,9 +6,9 @@ from datetime import UTC
 from typing import Any
 
 from airflow_dlt_lineage.cli.result import Exit, Result, count
-from airflow_dlt_lineage.history import TABLE, read_history
-from airflow_dlt_lineage.loading.dataset import open_dataset
-from airflow_dlt_lineage.planning.policy import HealPolicy
+from airflow_dlt_lineage.healing.history import TABLE, read_history
+from airflow_dlt_lineage.loading.offline.dataset import open_dataset
+from airflow_dlt_lineage.model.policy import HealPolicy
 
 _OF_A_COLUMN = ("table_name", "column_name", "detail", "statements", "rows_backfilled", "orphans", "bytes_billed")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from airflow_dlt_lineage.cli.logs import LoggedException
 from airflow_dlt_lineage.diagnosis import Verdict, classify
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.plan import Refusal
 
 _MAX_PASTED = 200_000
 _RAISED_AS = re.compile(r"(?:\w+\.)*(?:AirflowFailException|UnhealableError|ApprovalNeeded|Rejected): ")

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from airflow_dlt_lineage.diagnosis import Verdict, redact
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.plan import Refusal
 
 FORMAT_VERSION = 1
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from airflow_dlt_lineage.cli.decoding import read_text
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.policy import HealPolicy
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 2**27

@@ -4,15 +4,15 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from airflow_dlt_lineage.cli.arguments import policy_settings
 from airflow_dlt_lineage.cli.heals import heal_data, heal_lines
+from airflow_dlt_lineage.cli.policy_options import policy_settings
 from airflow_dlt_lineage.cli.result import Exit, Result, count, refusal_data, refusal_lines, statements
 from airflow_dlt_lineage.cli.saved_plan import SavedPlan
 from airflow_dlt_lineage.errors import ApprovalNeeded, SetupError, UnhealableError
-from airflow_dlt_lineage.loading.stuck import Proposal, StuckPipeline
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.policy import HealPolicy
-from airflow_dlt_lineage.results import Heal
+from airflow_dlt_lineage.loading.offline.stuck import Proposal, StuckPipeline
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal
 
 
 def plan(args: Namespace) -> Result:

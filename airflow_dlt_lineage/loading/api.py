@@ -9,19 +9,19 @@ import dlt
 from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading import internals
 from airflow_dlt_lineage.loading.carrier import Carrier
 from airflow_dlt_lineage.loading.context import OnPending, RunContext
-from airflow_dlt_lineage.loading.extraction import Extraction
+from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.failures import refusal_if_permanent
-from airflow_dlt_lineage.loading.repair import Repairs
+from airflow_dlt_lineage.loading.heal.rounds import Repairs
 from airflow_dlt_lineage.loading.runner import Runner
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.policy import HealPolicy
-from airflow_dlt_lineage.recovery.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.recovery.store import Folder
-from airflow_dlt_lineage.results import Heal, HealRun
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import logging
 
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.extraction import Extraction
-from airflow_dlt_lineage.loading.ledger import Ledger
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
+from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.packages import tables_with_jobs
 from airflow_dlt_lineage.loading.resume import Resumption
-from airflow_dlt_lineage.planning.advice import SET_ASIDE
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.advice import SET_ASIDE
+from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.recovery.pending import Pending
 from airflow_dlt_lineage.recovery.store import UnreadableError
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading import internals
 from airflow_dlt_lineage.loading.cursors import Cursors
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.planning.advice import SET_ASIDE
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.advice import SET_ASIDE
+from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.recovery.lost import LostLoads
 from airflow_dlt_lineage.recovery.parking import Parking, delete_expired, new_place_aside
 from airflow_dlt_lineage.recovery.pending import Pending

@@ -11,9 +11,10 @@ from typing import Any
 
 from dlt import Pipeline, Schema
 
-from airflow_dlt_lineage.loading import internals, schemas
+from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.ledger import Ledger
+from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.target import Target
 
 _NEVER = datetime.fromtimestamp(0, UTC)

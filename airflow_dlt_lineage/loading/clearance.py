@@ -6,7 +6,7 @@ from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.leftovers import Suspicion, find_leftovers
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.recovery.pending import Pending
 
 log = logging.getLogger(__name__)

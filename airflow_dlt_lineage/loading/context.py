@@ -7,11 +7,11 @@ from typing import Literal
 from dlt import Pipeline
 
 from airflow_dlt_lineage.loading.carrier import Carrier
+from airflow_dlt_lineage.loading.heal.rounds import Repairs
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.loading.repair import Repairs
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.planning.policy import HealPolicy
-from airflow_dlt_lineage.recovery.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.recovery.lease import Lease
 
 OnPending = Literal["finish", "set_aside", "set_aside_and_delete", "trust"]

@@ -12,7 +12,7 @@ from typing import Any
 from dlt import Pipeline
 from dlt.common import json
 
-from airflow_dlt_lineage.loading import internals
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.packages import tables_with_jobs
 from airflow_dlt_lineage.recovery.store import Folder
 

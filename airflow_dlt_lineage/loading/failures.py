@@ -2,13 +2,27 @@
 
 from dataclasses import dataclass
 
+from dlt.common.destination.exceptions import DestinationIncompatibleLoaderFileFormatException
+from dlt.common.exceptions import DictValidationException, ValueErrorWithKnownValues
+from dlt.extract.exceptions import InvalidResourceDataType, ResourceNameMissing
 from dlt.pipeline.exceptions import PipelineStepFailed
 
-from airflow_dlt_lineage.diagnosis import Diagnosis, Verdict, classify
+from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
 from airflow_dlt_lineage.errors import BusyError, UnhealableError
-from airflow_dlt_lineage.healer import is_interrupt
-from airflow_dlt_lineage.planning.advice import SET_ASIDE
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.healing.healer import is_interrupt
+from airflow_dlt_lineage.loading.heal.nulls import declared_null_refusal
+from airflow_dlt_lineage.model.advice import SET_ASIDE
+from airflow_dlt_lineage.model.plan import Refusal
+
+#: dlt's own, so never raised bare by a resource's code.
+_BAD_ARGUMENTS = (
+    DestinationIncompatibleLoaderFileFormatException,
+    DictValidationException,
+    InvalidResourceDataType,
+    ResourceNameMissing,
+    ValueErrorWithKnownValues,
+)
+_CORRECT = "Correct the arguments, or what the source returns."
 
 
 @dataclass(frozen=True)
@@ -50,3 +64,19 @@ def refusal_if_permanent(error: Exception, sql: tuple[str, ...] = ()) -> Unheala
     way_out = f"{diagnosis.advice} Then rerun." + " Or have someone with the right to do so run this:" * bool(sql)
     refusal = Refusal(diagnosis.message, way_out, diagnosis.table, diagnosis.column, sql)
     return UnhealableError(refusal, trigger=diagnosis.message)
+
+
+def refuse_hopeless_extraction(error: Exception) -> None:
+    """Returns if extracting again may succeed."""
+    if isinstance(error, _BAD_ARGUMENTS):
+        raise UnhealableError(Refusal(str(error), _CORRECT)) from error
+    if not isinstance(error, PipelineStepFailed):
+        return
+    failure, cause = Failure.of(error), error.exception
+    if isinstance(cause, _BAD_ARGUMENTS):
+        raise UnhealableError(Refusal(str(cause), _CORRECT)) from error
+    # Whatever a resource raises arrives wrapped in one of dlt's errors, so a bare Arrow error is dlt's own writer's.
+    if type(cause).__module__.startswith("pyarrow") and (inner := classify(str(cause))).kind is Kind.NULL_IN_REQUIRED:
+        raise UnhealableError(declared_null_refusal(None, inner.column), trigger=inner.message) from error
+    if failure.diagnosis.verdict is Verdict.PERMANENT:
+        raise failure.refuse(way_out=f"{failure.diagnosis.advice} Then rerun.") from error

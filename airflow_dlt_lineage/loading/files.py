@@ -5,9 +5,8 @@ import gzip
 import json
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import IO
 
 from dlt import Schema
@@ -64,23 +63,6 @@ def count_rows(file: DataFile) -> int | None:
                 lines = sum(1 for line in text if line.strip())
             return lines if file.name.file_format == "jsonl" else max(lines - 2, 0)
     return None
-
-
-def make_optional(path: Path, columns: Collection[str]) -> None:
-    """Rewrite a Parquet file, a row group at a time, if it declares any of these case-folded columns required."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    part = path.parent.parent / f"{path.name}.part"
-    with pq.ParquetFile(path) as source:
-        old = source.schema_arrow
-        new = pa.schema([f.with_nullable(f.nullable or f.name.casefold() in columns) for f in old], old.metadata)
-        if new.equals(old):
-            return
-        with pq.ParquetWriter(part, new, version=source.metadata.format_version) as writer:
-            for batch in source.iter_batches():
-                writer.write_batch(pa.RecordBatch.from_arrays(batch.columns, schema=new))
-    part.replace(path)
 
 
 def _text(file: DataFile) -> IO[str]:

@@ -12,9 +12,10 @@ from dlt.common.storages.load_package import ParsedLoadJobFileName
 from dlt.load.exceptions import LoadClientJobRetry
 from dlt.pipeline.exceptions import PipelineStepFailed
 
-from airflow_dlt_lineage.loading import files, internals, resume
+from airflow_dlt_lineage.loading import files, resume
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.packages import NEW, DataFile, Package
-from airflow_dlt_lineage.planning.schema import Chain, Write
+from airflow_dlt_lineage.model.schema import Chain, Write
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from airflow_dlt_lineage.loading.ledger import Ledger
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.planning.advice import REFRESH, TRUST
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.schema import Chain, LiveTable, Role, TableRef
+from airflow_dlt_lineage.model.advice import REFRESH, TRUST
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.schema import Chain, LiveTable, Role, TableRef
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 _DELETE = (

@@ -9,12 +9,12 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading import files, resume, schemas
+from airflow_dlt_lineage.loading import resume, schemas
 from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.failures import Failure
+from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.job_retries import JobRetries
-from airflow_dlt_lineage.loading.ledger import Ledger
-from airflow_dlt_lineage.loading.nulls import NullJudge
 from airflow_dlt_lineage.loading.overtaken import reconcile
 from airflow_dlt_lineage.loading.packages import COMPLETED, NEW, STARTED, Package
 from airflow_dlt_lineage.loading.watcher import Watcher
@@ -127,28 +127,9 @@ class Loader:
         if load_id in self._unchecked:
             self._unchecked.remove(load_id)
             self._run.repairs.before_load([package], resumed=True)
-        if self._abilities.checks_file_modes:
-            self._match_parquet_modes(package)
+        self._run.repairs.fit_files(package)
         for lease in self._leases:
             lease.check()
-
-    def _match_parquet_modes(self, package: Package) -> None:
-        """A healed column is nullable in the table and required in every file, which BigQuery may not accept."""
-        tables = {
-            n: t for root, c in package.chains.items() for n, t in zip(package.tables[root], c.tables, strict=True)
-        }
-        targets = {
-            path: table.staging or table.ref
-            for path, name in package.jobs(NEW)
-            if name.file_format == "parquet"
-            and (table := tables.get(name.table_name))
-            and not all(column.nullable for column in table.columns)
-            and package.ref(name.table_name).name not in package.dropped
-        }
-        live = self._run.target.warehouse.inspect(targets.values()) if targets else {}
-        for path, ref in targets.items():
-            if ref in live:
-                files.make_optional(path, {column.name.casefold() for column in live[ref].columns if column.nullable})
 
     def _on_job(self) -> None:
         package, now = self._current, time.monotonic()

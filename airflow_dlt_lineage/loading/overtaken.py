@@ -7,9 +7,9 @@ from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.planning.advice import SET_ASIDE, TRUST
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.schema import Chain, Role, Write
+from airflow_dlt_lineage.model.advice import SET_ASIDE, TRUST
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.schema import Chain, Role, Write
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 

@@ -11,9 +11,10 @@ from typing import Any
 from dlt import Pipeline, Schema
 from dlt.common.storages.load_package import ParsedLoadJobFileName
 
-from airflow_dlt_lineage.loading import internals, schemas
+from airflow_dlt_lineage.loading import schemas
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.target import Target, table_ref
-from airflow_dlt_lineage.planning.schema import Chain, TableRef, Write
+from airflow_dlt_lineage.model.schema import Chain, TableRef, Write
 
 NEW, STARTED, COMPLETED = "new_jobs", "started_jobs", "completed_jobs"
 

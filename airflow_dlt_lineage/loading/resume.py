@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from itertools import count
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.healer import Healer
+from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.loading import files
 from airflow_dlt_lineage.loading.packages import STARTED, DataFile, Package
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.planning.advice import SET_ASIDE, TRUST
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.schema import Chain, Role
+from airflow_dlt_lineage.model.advice import SET_ASIDE, TRUST
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.schema import Chain, Role
 from airflow_dlt_lineage.recovery.pending import Pending
 from airflow_dlt_lineage.warehouses.base import Warehouse
 

@@ -7,21 +7,22 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.diagnosis import Verdict
 from airflow_dlt_lineage.errors import BusyError, UnhealableError
-from airflow_dlt_lineage.loading import backlog, internals, resume
+from airflow_dlt_lineage.loading import backlog, resume
 from airflow_dlt_lineage.loading.catch_up import catch_up
 from airflow_dlt_lineage.loading.clearance import check_leftovers
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.extraction import Extraction, normalize
+from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.extract.extraction import Extraction, normalize
+from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
-from airflow_dlt_lineage.loading.limits import check_size
+from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.loader import Loader
-from airflow_dlt_lineage.loading.nulls import NullJudge
-from airflow_dlt_lineage.planning.advice import SET_ASIDE, TRUST
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.advice import SET_ASIDE, TRUST
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.results import HealRun
 from airflow_dlt_lineage.recovery.lease import Lease
 from airflow_dlt_lineage.recovery.pending import Pending
 from airflow_dlt_lineage.recovery.receipts import Receipts
-from airflow_dlt_lineage.results import HealRun
 
 log = logging.getLogger(__name__)
 

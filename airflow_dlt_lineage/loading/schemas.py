@@ -8,7 +8,7 @@ from dlt.common.destination.utils import resolve_merge_strategy
 from dlt.common.schema import utils
 
 from airflow_dlt_lineage.loading.target import table_ref
-from airflow_dlt_lineage.planning.schema import Chain, DataType, Role, WantedColumn, WantedTable, Write
+from airflow_dlt_lineage.model.schema import Chain, DataType, Role, WantedColumn, WantedTable, Write
 
 _ROLES = {
     "primary_key": Role.PRIMARY_KEY,

@@ -8,9 +8,9 @@ from typing import Any
 
 from dlt import Pipeline
 
-from airflow_dlt_lineage.loading import internals
-from airflow_dlt_lineage.planning.policy import HealPolicy, unqualified
-from airflow_dlt_lineage.planning.schema import TableRef
+from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.model.policy import HealPolicy, unqualified
+from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 #: By dlt's destination type, which is also the module's name.

@@ -7,7 +7,7 @@ from typing import Any
 from dlt import Pipeline
 from dlt.common.runtime.collector import Collector
 
-from airflow_dlt_lineage.healer import is_interrupt
+from airflow_dlt_lineage.healing.healer import is_interrupt
 
 
 class Watcher(Collector):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from airflow_dlt_lineage.planning.advice import REFRESH, REVERT_OR_REFRESH, SET_ASIDE
-from airflow_dlt_lineage.planning.changes import AddColumn, Change, DropNotNull
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.policy import HealPolicy, names_column
-from airflow_dlt_lineage.planning.schema import Chain, DataType, LiveColumn, LiveTable, Role, WantedColumn, WantedTable
+from airflow_dlt_lineage.model.advice import REFRESH, REVERT_OR_REFRESH, SET_ASIDE
+from airflow_dlt_lineage.model.changes import AddColumn, Change, DropNotNull
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.schema import Chain, DataType, LiveColumn, LiveTable, Role, WantedColumn, WantedTable
 from airflow_dlt_lineage.planning.situation import Situation
 
 #: A change to make, a reason to make none, or a warning.

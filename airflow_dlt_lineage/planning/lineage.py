@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from airflow_dlt_lineage.planning.advice import REVERT_OR_REFRESH
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, Lookup
+from airflow_dlt_lineage.model.advice import REVERT_OR_REFRESH
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Lookup
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.schema import Chain, Role, TableRef, WantedTable, Write
 from airflow_dlt_lineage.planning.columns import Finding, left_to_loader
-from airflow_dlt_lineage.planning.plan import Refusal
-from airflow_dlt_lineage.planning.schema import Chain, Role, TableRef, WantedTable, Write
 from airflow_dlt_lineage.planning.situation import Situation
 
 

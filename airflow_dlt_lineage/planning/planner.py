@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from airflow_dlt_lineage.planning.advice import REFRESH
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, Change, CreateTable
+from airflow_dlt_lineage.model.advice import REFRESH
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, CreateTable
+from airflow_dlt_lineage.model.plan import Plan, Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.schema import Chain, WantedTable
 from airflow_dlt_lineage.planning.columns import Finding, column_findings
 from airflow_dlt_lineage.planning.lineage import root_key_findings, strategy_findings
-from airflow_dlt_lineage.planning.plan import Plan, Refusal
-from airflow_dlt_lineage.planning.policy import HealPolicy, names_column
-from airflow_dlt_lineage.planning.schema import Chain, WantedTable
 from airflow_dlt_lineage.planning.situation import Situation
 
 

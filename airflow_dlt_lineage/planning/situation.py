@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from airflow_dlt_lineage.planning.schema import Abilities, Chain, LiveTable, TableRef, WantedTable
+from airflow_dlt_lineage.model.schema import Abilities, Chain, LiveTable, TableRef, WantedTable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from airflow_dlt_lineage.provider import compat
-from airflow_dlt_lineage.provider.operator import DltRunWithSchemaHealOperator, set_scheduling_defaults
+from airflow_dlt_lineage.provider.operators.dlt_run import DltRunWithSchemaHealOperator, set_scheduling_defaults
 
 
 class _DltHealDecoratedOperator(compat.DecoratedOperator, DltRunWithSchemaHealOperator):

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from airflow_dlt_lineage.provider import compat
 
 if TYPE_CHECKING:
-    from airflow_dlt_lineage.loading.place import Place
+    from airflow_dlt_lineage.loading.setup.place import Place
 
 #: The key of the report when there is more to tell than a healthy load.
 XCOM_KEY = "dlt_heal"

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from airflow_dlt_lineage.recovery.attempt import Attempt, Memory
+from airflow_dlt_lineage.model.attempt import Attempt, Memory
 from airflow_dlt_lineage.recovery.store import FORMAT_VERSION, Folder, check_version, damaged
 
 _KEEP_WEEKS = 5

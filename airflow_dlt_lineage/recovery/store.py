@@ -16,8 +16,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from airflow_dlt_lineage.diagnosis import redact
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.planning.advice import SET_ASIDE
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.advice import SET_ASIDE
+from airflow_dlt_lineage.model.plan import Refusal
 
 FORMAT_VERSION = 1
 

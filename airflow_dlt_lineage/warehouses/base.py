@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar
 
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, Change, CreateTable, DropNotNull
-from airflow_dlt_lineage.planning.plan import Plan, Step
-from airflow_dlt_lineage.planning.schema import Abilities, DataType, LiveTable, TableRef
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, CreateTable, DropNotNull
+from airflow_dlt_lineage.model.plan import Plan, Step
+from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses import types
 
 #: Up to this many tables of a dataset are inspected, even where an outline would do.

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, ClassVar
 
-from airflow_dlt_lineage.planning.schema import LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
 
 #: An ALTER that waits for its lock makes every later reader wait too, so it gives up soon and tries again.

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
-from airflow_dlt_lineage.planning.changes import Backfill
-from airflow_dlt_lineage.planning.plan import Step
-from airflow_dlt_lineage.planning.schema import Abilities
+from airflow_dlt_lineage.model.changes import Backfill
+from airflow_dlt_lineage.model.plan import Step
+from airflow_dlt_lineage.model.schema import Abilities
 from airflow_dlt_lineage.warehouses.base import Outcome
 from airflow_dlt_lineage.warehouses.dbapi import DbApiWarehouse
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import ClassVar
 
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, DropNotNull
-from airflow_dlt_lineage.planning.schema import Abilities, DataType, TableRef
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull
+from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
 from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
 
 

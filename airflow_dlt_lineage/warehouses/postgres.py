@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from airflow_dlt_lineage.planning.schema import Abilities
+from airflow_dlt_lineage.model.schema import Abilities
 from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from airflow_dlt_lineage.planning.schema import DataType
+from airflow_dlt_lineage.model.schema import DataType
 
 _FAMILIES = {
     "text": "string text varchar nvarchar char nchar character bpchar ntext",

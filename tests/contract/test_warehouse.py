@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
-from airflow_dlt_lineage.healer import Healer
+from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.loading.target import Target, table_ref
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, DropNotNull, Lookup
-from airflow_dlt_lineage.planning.plan import Plan
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull, Lookup
+from airflow_dlt_lineage.model.plan import Plan
 from tests.support.sites import only
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
-from airflow_dlt_lineage.jobs.relaxing import relax_columns
-from airflow_dlt_lineage.recovery.attempt import Attempt
+from airflow_dlt_lineage.bigquery_jobs.relaxing import relax_columns
+from airflow_dlt_lineage.model.attempt import Attempt
 from tests.jobs.dataset import field, jsonl, required
 from tests.jobs.tasks import ended
 

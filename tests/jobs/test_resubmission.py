@@ -7,7 +7,7 @@ from google.api_core.exceptions import GoogleAPICallError
 from google.cloud.bigquery import LoadJob
 
 from airflow_dlt_lineage import UnhealableError, run_job_with_heal
-from airflow_dlt_lineage.jobs.sql import dml_target, is_script
+from airflow_dlt_lineage.bigquery_jobs.sql import dml_target, is_script
 from tests.jobs.dataset import field, jsonl, required
 from tests.jobs.tasks import started
 

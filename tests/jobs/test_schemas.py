@@ -6,7 +6,7 @@ import pytest
 from google.cloud.bigquery import SchemaField
 
 from airflow_dlt_lineage import run_job_with_heal
-from airflow_dlt_lineage.planning.written_schema import read_schema
+from airflow_dlt_lineage.planning.jobs.written_schema import read_schema
 from tests.jobs.dataset import field, jsonl, required
 
 TIDY = [required("id", "INTEGER"), field("r", fields=[field("ok", kind="BOOLEAN")])]

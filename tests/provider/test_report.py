@@ -51,7 +51,7 @@ def test_on_heal_calls_notifiers_only_after_a_heal_and_a_broken_one_fails_nothin
 def test_the_report_of_a_huge_heal_is_bounded(airflow):
     heal = {"rows_backfilled": 5, "sql": ["x" * 100_000] * 300, "changes": [{"table": "t" * 300}] * 5000}
 
-    report = airflow.call("evaluate", "airflow_dlt_lineage.provider.report:bounded", {"heals": [heal] * 3})
+    report = airflow.call("evaluate", "airflow_dlt_lineage.provider.reporting.report:bounded", {"heals": [heal] * 3})
 
     assert len(json.dumps(report)) <= 48_000
     assert (report["truncated"], report["heals"][0]["rows_backfilled"]) == (True, 5)

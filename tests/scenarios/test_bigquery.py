@@ -11,7 +11,7 @@ from google.cloud import bigquery
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from airflow_dlt_lineage.errors import ApprovalNeeded
 from airflow_dlt_lineage.loading.api import run_load
-from airflow_dlt_lineage.recovery.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.warehouses.bigquery import partitions, warehouse
 from tests.support.faults import load_fails_at
 from tests.support.shop import TABLES, orders, shop

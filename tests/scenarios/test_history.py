@@ -2,7 +2,7 @@ import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
 from airflow_dlt_lineage.loading.api import run_load
-from airflow_dlt_lineage.recovery.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt
 from tests.support.shop import TABLES, orders, shop
 
 

@@ -6,7 +6,7 @@ import dlt
 import pytest
 
 from airflow_dlt_lineage import UnhealableError
-from airflow_dlt_lineage.loading import limits
+from airflow_dlt_lineage.loading.extract import limits
 from airflow_dlt_lineage.recovery.lease import Lease
 from tests.support.shop import TABLES, orders, shop
 from tests.support.sites import only

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from airflow_dlt_lineage.loading.api import run_load
-from airflow_dlt_lineage.recovery.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt
 from tests.support.faults import load_fails_at
 from tests.support.shop import TABLES, events, orders, shop
 from tests.support.sites import only

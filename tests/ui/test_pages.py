@@ -125,8 +125,9 @@ from airflow_dlt_lineage.provider.ui import app, entries, store
 assert not [name for name in set(sys.modules) - before if name.partition(".")[0] == "google"]
 assert not {"dlt", "google.cloud.bigquery"} & set(sys.modules)
 
-from airflow_dlt_lineage.provider import links, report
-from airflow_dlt_lineage.provider.jobs import telling
+from airflow_dlt_lineage.provider import links
+from airflow_dlt_lineage.provider.reporting import report
+from airflow_dlt_lineage.provider.operators.jobs import telling
 assert set(store.XCOM_KEYS) == {links.XCOM_KEY, telling.XCOM_KEY}
 assert entries.FORMAT_VERSION == report.FORMAT_VERSION
 """

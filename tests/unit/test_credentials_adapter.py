@@ -5,7 +5,7 @@ import pytest
 from google.auth import compute_engine, impersonated_credentials
 from google.oauth2.credentials import Credentials
 
-from airflow_dlt_lineage.loading.credentials import dlt_credentials
+from airflow_dlt_lineage.loading.setup.credentials import dlt_credentials
 
 EMAIL = "loader@shop.example"
 

@@ -7,7 +7,8 @@ import pytest
 from dlt.common.runtime.collector import NullCollector
 
 from airflow_dlt_lineage import HealPolicy
-from airflow_dlt_lineage.loading import files, internals
+from airflow_dlt_lineage.loading import files
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from tests.support.sites import only

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
-from airflow_dlt_lineage.planning.plan import Refusal
+from airflow_dlt_lineage.model.plan import Refusal
 
 
 @pytest.mark.parametrize(

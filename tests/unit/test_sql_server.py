@@ -7,9 +7,9 @@ import sqlfluff
 import sqlglot
 from sqlglot import exp
 
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, DropNotNull, Lookup
-from airflow_dlt_lineage.planning.plan import Plan
-from airflow_dlt_lineage.planning.schema import TableRef
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull, Lookup
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.warehouses.mssql import SqlServer
 
 SERVER = SqlServer(SimpleNamespace(cursor=lambda: None))

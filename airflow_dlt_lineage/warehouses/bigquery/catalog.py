@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from airflow_dlt_lineage.planning.schema import LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses.base import Warehouse
 from airflow_dlt_lineage.warehouses.bigquery.tables import UNFINISHED
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from google.cloud import bigquery
 
-from airflow_dlt_lineage.planning.schema import DataType, LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import DataType, LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses import types
 
 #: The description of a root key between its ADD and the end of its backfill. Stored in users' tables: never change it.

@@ -12,9 +12,9 @@ from google.cloud import bigquery
 
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.planning.changes import AddColumn, Backfill, DropNotNull
-from airflow_dlt_lineage.planning.plan import Refusal, Step
-from airflow_dlt_lineage.planning.schema import Abilities, DataType, LiveTable, TableRef
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull
+from airflow_dlt_lineage.model.plan import Refusal, Step
+from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
 from airflow_dlt_lineage.warehouses.bigquery import catalog, tables
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, Jobs

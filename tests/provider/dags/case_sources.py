@@ -79,7 +79,7 @@ def plain_run(dataset, data):
 
 def odbc_settings(conn_id):
     """What dlt would give the ODBC driver. Nothing connects."""
-    from airflow_dlt_lineage.provider.connections import database
+    from airflow_dlt_lineage.provider.operators.connections import database
 
     destination = dlt.destinations.mssql(credentials=database("mssql", conn_id))
     config = destination.configuration(destination.spec()._bind_dataset_name("any"))

@@ -1,0 +1,132 @@
+"""``run_job_with_heal``: a BigQuery job from plain Python."""
+
+import logging
+import os
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from google.api_core.exceptions import GoogleAPICallError
+from google.cloud import bigquery
+
+from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
+from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, locate
+from airflow_dlt_lineage.bigquery_jobs.sameness import Work
+from airflow_dlt_lineage.bigquery_jobs.uploads import digest_of, launcher_for
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class JobRun:
+    #: The job that succeeded.
+    job: Job
+    #: What this call repaired; empty on a healthy run.
+    heals: tuple[Heal, ...] = ()
+
+
+def run_job_with_heal(
+    client: bigquery.Client,
+    configuration: Any,
+    *,
+    policy: HealPolicy | None = None,
+    source: Any = None,
+    destination: Any = None,
+    job_id: str | None = None,
+    location: str | None = None,
+    approved_sql: Collection[str] = (),
+) -> JobRun:
+    """Run a load, copy or query job to its end, healing conflicts between REQUIRED and NULLABLE on the way.
+
+    :param configuration: the job's ``configuration`` as in the REST API, or a ``LoadJobConfig``.
+    :param source: what a load uploads: a path, a binary file or a pandas DataFrame.
+    :param destination: the table to write, if the configuration does not name it.
+    :param job_id: makes the call safe to repeat: a job that succeeded or still runs under it is not started again.
+        If that job is other work, the call is refused.
+    :param approved_sql: with ``HealPolicy(mode="ask")``, the statements that may be applied.
+    :raises UnhealableError: no retry can help. Any other error is Google's own, unchanged.
+    """
+    if not isinstance(policy, HealPolicy | None):
+        raise TypeError(f"policy must be a HealPolicy, not {type(policy).__name__}.")
+    progress = Progress(_request(client, configuration, source, destination))
+    heals: list[Heal] = []
+    with launcher_for(client, location, source) as launcher:
+        stem, job = job_id or uuid.uuid4().hex, None
+        next_id, work = stem, None
+        if job_id:
+            work = Work(progress.request, digest_of(launcher))
+            progress = Progress(work.labelled())
+            launcher = locate(launcher, progress.request)
+            job, next_id = _earlier(launcher, progress.request, job_id)
+        while True:
+            try:
+                job = job or launcher.start(progress.request, next_id)
+                if work:
+                    work.require_of(job, "Give each piece of work a job_id of its own. This one stands for that job.")
+                job.result()
+                return JobRun(job, tuple(heals))
+            except GoogleAPICallError as error:
+                if not (has_failed(job) if job else was_turned_down(error)):
+                    raise
+                launcher = replace(launcher.at(job.location) if job else launcher, may_copy_file=True)
+                healer = JobHealer(launcher, policy or HealPolicy(), Attempt(), approved_sql)
+                try:
+                    outcome = healer.after(progress, job or error)
+                except UnhealableError as refusal:
+                    raise refusal from refusal.__cause__ or error
+                if outcome is None:
+                    raise
+            progress, heal = outcome
+            if heal:
+                log.info("Healed after: %s\n%s", heal.trigger, heal.plan)
+                heals.append(heal)
+            launcher = locate(launcher, progress.request)
+            rounds = find_rounds(launcher, stem)
+            job, next_id = rounds.alive, rounds.next_id
+
+
+def _earlier(launcher: Launcher, request: Request, job_id: str) -> tuple[Job | None, str]:
+    """The job of an earlier call to wait for, or else the id to start under."""
+    rounds = find_rounds(launcher, job_id)
+    job = rounds.last or launcher.find(job_id)
+    if job is None:
+        return None, job_id
+    return job if request.may_half_run or not has_failed(job) else None, rounds.next_id
+
+
+def _request(client: bigquery.Client, configuration: Any, source: Any, destination: Any) -> Request:
+    if hasattr(configuration, "to_api_repr"):
+        configuration = configuration.to_api_repr()
+    load = configuration.get("load") if isinstance(configuration, Mapping) else None
+    if isinstance(load, Mapping) and _is_path(load.get("schema")):
+        configuration = {**configuration, "load": {**load, "schema": Path(load["schema"]).read_bytes()}}
+    request = Request.read(configuration, client.project)
+    defaults = {"load": client.default_load_job_config, "query": client.default_query_job_config}.get(request.kind)
+    if defaults is not None:
+        given = defaults.to_api_repr()
+        body = given.get(request.kind, {}) | request.body
+        request = Request(given | request.configuration | {request.kind: body}, client.project)
+    if request.kind == "query" and "useLegacySql" not in request.body:
+        request = request.but(useLegacySql=False)
+    if destination is not None:
+        if isinstance(destination, str):
+            destination = bigquery.TableReference.from_string(destination, client.project)
+        request = request.but(destinationTable=getattr(destination, "reference", destination).to_api_repr())
+    if source is not None and (request.kind != "load" or request.body.get("sourceUris")):
+        raise ValueError('source goes with a "load" configuration that has no "sourceUris".')
+    if request.kind in ("load", "copy") and request.destination is None:
+        raise ValueError('The job names no table. Pass destination, or set "destinationTable" in the configuration.')
+    return request
+
+
+def _is_path(schema: Any) -> bool:
+    is_json = isinstance(schema, str) and schema.lstrip("\ufeff \t\r\n").startswith(("[", "{"))
+    return isinstance(schema, str | os.PathLike) and not is_json

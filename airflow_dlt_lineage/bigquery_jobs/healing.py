@@ -1,0 +1,131 @@
+"""What follows a failed job: a heal and the next request, a refusal, or nothing."""
+
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from airflow_dlt_lineage.bigquery_jobs.applying import Applier
+from airflow_dlt_lineage.bigquery_jobs.incoming import Inquiry
+from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
+from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.planning.jobs.job_planner import SEND_A_SCHEMA, JobPlan, is_made_up, made_up_refusal, plan_job
+from airflow_dlt_lineage.planning.jobs.table_edit import not_a_table
+from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+
+log = logging.getLogger(__name__)
+
+# These words alone do not show a fixable error, but the table does: it has the field REQUIRED, or the plan is empty.
+_ABSENT = re.compile(r"field (\S+) is missing in new schema", re.IGNORECASE)
+_ABOUT_THE_SCHEMA = (Kind.TYPE_CHANGE, Kind.REPEATED_CHANGE)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where one try stands."""
+
+    request: Request
+    heals: int = 0
+    #: The last round found nothing to change, and sent the job again in case someone else had just healed the table.
+    idle: bool = False
+
+
+@dataclass(frozen=True)
+class JobHealer:
+    launcher: Launcher
+    policy: HealPolicy
+    attempt: Attempt
+    approved_sql: Collection[str] = ()
+
+    def after(self, progress: Progress, failure: Job | Exception) -> tuple[Progress, Heal | None] | None:
+        """Heals for a job that certainly wrote nothing. ``None`` if the error is one for a later try."""
+        diagnosis, ref = _diagnose(failure), progress.request.destination
+        if diagnosis.verdict not in (Verdict.FIXABLE, Verdict.PERMANENT):
+            return None
+        if ref is None:
+            raise UnhealableError(_without_a_table(progress.request, diagnosis), trigger=diagnosis.message)
+        warehouse = BigQuery(self.launcher.client, self.policy.max_backfill_bytes)
+        applier, job_id = Applier(warehouse, self.policy, self.attempt, ref), getattr(failure, "job_id", None)
+        try:
+            planned = self._plan(warehouse, progress.request, diagnosis, ref)
+            if not planned.plan.changes and not planned.plan.refusals:
+                return _once_more(progress, diagnosis, ref), None
+            if progress.heals >= self.policy.max_heals and not planned.plan.refusals:
+                raise self._exhausted(applier, planned, diagnosis, ref)
+            heal = applier.apply(planned, diagnosis.message, job_id, self.approved_sql)
+        except UnhealableError as refusal:
+            if diagnosis.verdict is Verdict.FIXABLE or diagnosis.kind in _ABOUT_THE_SCHEMA:
+                applier.record(refusal, job_id)
+            raise
+        except Exception as error:
+            if (obstacle := classify(error)).verdict not in (Verdict.FIXABLE, Verdict.PERMANENT):
+                raise
+            refused = UnhealableError(_hopeless(obstacle, ref, "the heal failed: "), trigger=diagnosis.message)
+            raise refused from error
+        request = progress.request if planned.schema is None else progress.request.sending(planned.schema)
+        return Progress(request, progress.heals + 1), heal
+
+    def _plan(self, warehouse: BigQuery, request: Request, diagnosis: Diagnosis, ref: TableRef) -> JobPlan:
+        if diagnosis.kind is Kind.TYPE_CHANGE and request.guesses_types and self.launcher.frame is None:
+            diagnosis = replace(diagnosis, advice=SEND_A_SCHEMA)
+        if diagnosis.verdict is Verdict.PERMANENT:
+            raise UnhealableError(_hopeless(diagnosis, ref), trigger=diagnosis.message)
+        table = read_table(self.launcher.client, ref)
+        if table and table.kind != "table":
+            raise UnhealableError(not_a_table(table), trigger=diagnosis.message)
+        if table and (not table.fields or self._brings_new_schema(request)):
+            table = None
+        inquiry = Inquiry(self.launcher, warehouse, request, diagnosis, ref, table.fields if table else ())
+        return plan_job(self.policy, ref, table, inquiry.incoming())
+
+    def _brings_new_schema(self, request: Request) -> bool:
+        has_none = request.kind == "load" and request.is_text and not (request.sent or request.body.get("autodetect"))
+        return request.replaces_schema and not (has_none and self.launcher.frame is None)
+
+    def _exhausted(self, applier: Applier, planned: JobPlan, diagnosis: Diagnosis, ref: TableRef) -> UnhealableError:
+        plan = applier.render(planned.plan)
+        cause = f"the job needs another heal, and the policy says max_heals={self.policy.max_heals}."
+        refusal = Refusal(cause, "Raise that limit, or run this yourself:", str(ref), diagnosis.column, plan.sql)
+        return UnhealableError(refusal, plan=plan, trigger=diagnosis.message)
+
+
+def _diagnose(failure: Job | Exception) -> Diagnosis:
+    diagnosis = classify(failure)
+    if diagnosis.kind is Kind.UNKNOWN and (absent := _ABSENT.search(diagnosis.message)):
+        kind = Kind.NULL_IN_REQUIRED
+        return replace(diagnosis, verdict=kind.verdict, kind=kind, column=absent[1], advice=kind.advice)
+    return diagnosis
+
+
+def _once_more(progress: Progress, diagnosis: Diagnosis, ref: TableRef) -> Progress:
+    if progress.idle:
+        cause = "the job fails although the table, as far as can be seen, accepts what it brings."
+        raise UnhealableError(Refusal(cause, diagnosis.advice, str(ref), diagnosis.column), trigger=diagnosis.message)
+    log.info("%s needs no change any more, so the job is sent again as it is", ref)
+    return replace(progress, idle=True)
+
+
+def _hopeless(diagnosis: Diagnosis, ref: TableRef | None, opening: str = "") -> Refusal:
+    table = str(ref) if ref else diagnosis.table
+    if diagnosis.kind is Kind.INVALID_REQUEST and diagnosis.column and is_made_up(diagnosis.column):
+        return made_up_refusal(table, diagnosis.column)
+    return Refusal(opening + diagnosis.message, diagnosis.advice, table, diagnosis.column)
+
+
+def _without_a_table(request: Request, diagnosis: Diagnosis) -> Refusal:
+    if diagnosis.verdict is Verdict.FIXABLE and request.may_half_run:
+        return Refusal(
+            "a script, or a statement in a session, may have half run, so it is never sent again.",
+            f"Check what it wrote before you rerun it. {diagnosis.advice}",
+            diagnosis.table,
+            diagnosis.column,
+        )
+    return _hopeless(diagnosis, None)

@@ -1,0 +1,94 @@
+"""Starts a job under an id of our choosing, with an upload if it has one, and finds it again."""
+
+import os
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import IO, Any, cast
+
+from google.api_core.exceptions import ClientError, Conflict, NotFound
+from google.cloud import bigquery
+
+from airflow_dlt_lineage.bigquery_jobs import parquet
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.planning.jobs.fields import required_paths
+
+Job = bigquery.LoadJob | bigquery.CopyJob | bigquery.QueryJob | bigquery.ExtractJob | bigquery.UnknownJob
+
+
+@dataclass(frozen=True)
+class Launcher:
+    client: bigquery.Client
+    location: str | None = None
+    file: IO[bytes] | None = None
+    frame: Any = None
+    #: A job has failed, so a Parquet ``file`` may be replaced by a copy whose modes agree with the job's schema.
+    may_copy_file: bool = False
+
+    def at(self, location: str | None) -> "Launcher":
+        return replace(self, location=location or self.location)
+
+    def start(self, request: Request, job_id: str) -> Job:
+        """The job with this id, which is started unless it exists."""
+        try:
+            return self._start(request, job_id)
+        except Conflict:
+            if job := self.find(job_id):
+                return job
+            raise
+
+    def find(self, job_id: str) -> Job | None:
+        try:
+            return self.client.get_job(job_id, location=self.location)
+        except NotFound:
+            return None
+
+    def declarable(self, request: Request) -> set[str]:
+        """The optional columns of ``file`` that are uploaded as required if the schema says so and no row objects."""
+        if self.file is None or not self.may_copy_file or request.format != "PARQUET":
+            return set()
+        return parquet.declarable(self.file)
+
+    def _start(self, request: Request, job_id: str) -> Job:
+        configuration = deepcopy(request.configuration)
+        if self.file is None and self.frame is None:
+            reference = {"jobId": job_id, "projectId": request.project, "location": self.location}
+            job = self.client.job_from_resource({"jobReference": reference, "configuration": configuration})
+            job._begin()  # The public create_job takes no id. Airflow's own hook makes this call too.
+            return job
+        table = bigquery.TableReference.from_api_repr(
+            {"projectId": request.project} | configuration["load"]["destinationTable"]
+        )
+        config: Any = bigquery.LoadJobConfig.from_api_repr(configuration)
+        options: dict[str, Any] = {"job_id": job_id, "location": self.location, "job_config": config}
+        declaring = cast(bigquery.Client, _DeclaringClient(self.client))
+        if self.file is None:
+            return bigquery.Client.load_table_from_dataframe(declaring, self.frame, table, **options)
+        client = declaring if self.may_copy_file else self.client
+        return client.load_table_from_file(self.file, table, rewind=True, **options)
+
+
+@dataclass(frozen=True)
+class _DeclaringClient:
+    """Uploads Parquet with the modes of the job's schema. The client writes a DataFrame with every column optional."""
+
+    client: bigquery.Client
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.client, name)
+
+    def load_table_from_file(self, file: IO[bytes], table: Any, *, job_config: Any, **options: Any) -> Job:
+        request = Request(job_config.to_api_repr(), self.client.project)
+        with parquet.declaring(file, required_paths(request.sent) if request.format == "PARQUET" else ()) as upload:
+            if upload is not file:
+                options["size"] = os.fstat(upload.fileno()).st_size
+            return self.client.load_table_from_file(upload, table, job_config=job_config, **options)
+
+
+def has_failed(job: Job) -> bool:
+    """Whether the job is over and wrote nothing. A wait that merely broke off does not show that."""
+    return job.done() and job.error_result is not None
+
+
+def was_turned_down(error: BaseException) -> bool:
+    """Whether an error from starting a job shows that none started. After a 5xx or a lost connection, one may have."""
+    return isinstance(error, ClientError) and not isinstance(error, Conflict)

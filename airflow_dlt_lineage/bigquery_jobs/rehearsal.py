@@ -1,0 +1,89 @@
+"""Runs a job into a scratch table, to learn what it brings before the real table is changed for it."""
+
+import logging
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from google.api_core.exceptions import GoogleAPICallError
+from google.cloud import bigquery
+
+from airflow_dlt_lineage.bigquery_jobs.launcher import Launcher
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
+from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.planning.jobs.fields import REPEATED, Fields, by_name, by_path, children, mode_of
+from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+from airflow_dlt_lineage.warehouses.bigquery.jobs import Jobs
+
+log = logging.getLogger(__name__)
+
+PREFIX = "_schema_heal_scratch_"
+#: Outlasts the six hours that a job may take. It matters only if this process dies before it drops the table.
+_LIFETIME_SECONDS = 7 * 3600
+_OF_THE_REAL_TABLE = ("timePartitioning", "rangePartitioning", "clustering", "destinationTableProperties")
+
+
+@dataclass(frozen=True)
+class Scratch:
+    warehouse: BigQuery
+    ref: TableRef
+    fields: Fields
+
+    def with_null(self, paths: Collection[str]) -> set[str]:
+        """Those of the lower-case paths at which some row has NULL inside a record that is itself there."""
+        return self._matching(paths, "IS NULL")
+
+    def with_value(self, paths: Collection[str]) -> set[str]:
+        return self._matching(paths, "IS NOT NULL")
+
+    def _matching(self, paths: Collection[str], test: str) -> set[str]:
+        known = [path for path, field in by_path(self.fields).items() if path in paths and mode_of(field) != REPEATED]
+        if not known:
+            return set()
+        counts = (f"COUNTIF({self._condition('t', self.fields, path.split('.'), test)})" for path in known)
+        [row] = self.warehouse.query(f"SELECT {', '.join(counts)} FROM {self.warehouse.table(self.ref)} AS t")
+        return {path for path, count in zip(known, row, strict=True) if count}
+
+    def _condition(self, owner: str, fields: Fields, names: list[str], test: str) -> str:
+        field = by_name(fields)[names[0]]
+        value = f"{owner}.{self.warehouse.quote(field['name'])}"
+        if len(names) == 1:
+            return f"{value} {test}"
+        if mode_of(field) != REPEATED:
+            return f"{value} IS NOT NULL AND {self._condition(value, children(field), names[1:], test)}"
+        item = f"item_{len(names)}"
+        inner = self._condition(item, children(field), names[1:], test)
+        return f"EXISTS(SELECT 1 FROM UNNEST({value}) AS {item} WHERE {inner})"
+
+
+@contextmanager
+def rehearse(launcher: Launcher, warehouse: BigQuery, request: Request, beside: TableRef) -> Iterator[Scratch]:
+    client, ref = launcher.client, TableRef(beside.dataset, PREFIX + uuid.uuid4().hex, beside.catalog)
+    where = {"projectId": ref.catalog, "datasetId": ref.dataset, "tableId": ref.name}
+    resource = {"tableReference": where, "expirationTime": str(int(time.time() + _LIFETIME_SECONDS) * 1000)}
+    if encryption := request.body.get("destinationEncryptionConfiguration"):
+        resource["encryptionConfiguration"] = encryption
+    request = request.but(
+        **dict.fromkeys(_OF_THE_REAL_TABLE),
+        destinationTable=where,
+        createDisposition="CREATE_NEVER",
+        writeDisposition="WRITE_TRUNCATE",
+        schemaUpdateOptions=[],
+    )
+    log.info("Running the job into the scratch table %s, to see what it brings", ref)
+    table, job = client.create_table(bigquery.Table.from_api_repr(resource), exists_ok=True), None
+    try:
+        job = launcher.start(request, ref.name.lstrip("_"))
+        job.result()
+        filled = read_table(client, ref)
+        yield Scratch(warehouse, ref, filled.fields if filled else ())
+    finally:
+        if job is not None and job.state != "DONE":
+            Jobs(client, None).cancel([job.job_id])
+        try:
+            client.delete_table(table, not_found_ok=True)
+        except GoogleAPICallError as error:
+            log.warning("Could not drop %s, which will expire by itself: %s", ref, error)

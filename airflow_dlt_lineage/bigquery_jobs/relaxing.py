@@ -1,0 +1,85 @@
+"""The one-time repair: relax columns of one table, or of all that match a pattern."""
+
+import logging
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from google.cloud import bigquery
+
+from airflow_dlt_lineage.bigquery_jobs.applying import Applier
+from airflow_dlt_lineage.bigquery_jobs.rehearsal import PREFIX
+from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.healing.history import TABLE
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.planning.jobs.relax_planner import plan_like, plan_named
+from airflow_dlt_lineage.planning.jobs.table_edit import TableSchema
+from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+
+log = logging.getLogger(__name__)
+
+
+def relax_columns(
+    client: bigquery.Client,
+    table: str,
+    *,
+    columns: Sequence[str] = (),
+    like: str | None = None,
+    dry_run: bool = False,
+    policy: HealPolicy,
+    attempt: Attempt,
+) -> Heal:
+    """Plans for every table before it changes one. A dry run returns the plan and writes nothing."""
+    ref = _parse(table, client.project)
+    tables = _matching(client, ref) if set(ref.name) & set("*?[") else [_existing(client, ref)]
+    if like:
+        planned = plan_like(policy, tables, _existing(client, _parse(like, client.project)))
+    else:
+        planned = plan_named(policy, tables, columns)
+    applier = Applier(BigQuery(client), policy, attempt, ref)
+    if dry_run:
+        plan = applier.render(planned.plan)
+        if plan.refusals:
+            raise UnhealableError(*plan.refusals, plan=plan)
+        return Heal(plan)
+    try:
+        return applier.apply(planned)
+    except UnhealableError as refusal:
+        applier.record(refusal)
+        raise
+
+
+def _parse(name: str, project: str) -> TableRef:
+    parts = name.rsplit(".", 2) if isinstance(name, str) else []
+    if len(parts) == 2:
+        given, _, dataset = parts[0].rpartition(":")
+        parts = [given or project, dataset, parts[1]]
+    if len(parts) != 3 or not all(parts) or set(parts[0] + parts[1]) & set("*?["):
+        way_out = "Write [project.]dataset.table, with a pattern in the table's name only."
+        raise UnhealableError(Refusal(f"{name!r} does not name a table.", way_out))
+    return TableRef(parts[1], parts[2], parts[0])
+
+
+def _existing(client: bigquery.Client, ref: TableRef) -> TableSchema:
+    if table := read_table(client, ref):
+        return table
+    raise UnhealableError(Refusal("there is no such table.", "Check its name and its project.", str(ref)))
+
+
+def _matching(client: bigquery.Client, pattern: TableRef) -> list[TableSchema]:
+    tables = []
+    for item in client.list_tables(bigquery.DatasetReference(pattern.catalog, pattern.dataset)):
+        if not fnmatchcase(item.table_id, pattern.name) or item.table_id == TABLE or item.table_id.startswith(PREFIX):
+            continue
+        table = read_table(client, TableRef(pattern.dataset, item.table_id, pattern.catalog))
+        if table and table.kind == "table":
+            tables.append(table)
+        elif table:
+            log.info("Leaving out the %s %s", table.kind, table.ref)
+    if not tables:
+        raise UnhealableError(Refusal("no table matches.", "Check the pattern; case counts in it.", str(pattern)))
+    return tables

@@ -1,0 +1,47 @@
+"""The ids of a job's resubmissions. They follow from one stem, so a later try finds what an earlier one started."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+from google.api_core.exceptions import Forbidden, NotFound
+from google.cloud.bigquery import DatasetReference
+
+from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.warehouses.bigquery.tables import reference
+
+
+@dataclass(frozen=True)
+class Rounds:
+    #: The last resubmission. All before it have failed.
+    last: Job | None
+    next_id: str
+
+    @property
+    def alive(self) -> Job | None:
+        """The resubmission that has succeeded or still may. While there is one, no other must start."""
+        return None if self.last is None or has_failed(self.last) else self.last
+
+
+def find_rounds(launcher: Launcher, stem: str) -> Rounds:
+    last = None
+    for number in count(1):
+        job = launcher.find(job_id := f"{stem}_heal_{number}")
+        if job is None:
+            break
+        last = job
+    return Rounds(last, job_id)
+
+
+def locate(launcher: Launcher, request: Request) -> Launcher:
+    """Outside the US and the EU, BigQuery finds a job only when told where it ran: where its destination is."""
+    ref = request.destination
+    if launcher.location or launcher.client.location or ref is None:
+        return launcher
+    try:
+        return launcher.at(launcher.client.get_table(reference(ref)).location)
+    except (NotFound, Forbidden):
+        with suppress(NotFound, Forbidden):
+            return launcher.at(launcher.client.get_dataset(DatasetReference(ref.catalog, ref.dataset)).location)
+    return launcher

@@ -1,0 +1,1 @@
+"""Applies, verifies and records a plan; audits root keys."""

@@ -1,0 +1,183 @@
+"""Applies a plan to a warehouse, and verifies it."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_exponential_jitter
+
+from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
+from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, DropNotNull
+from airflow_dlt_lineage.model.plan import Plan, Refusal, Step
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Filled, Heal
+from airflow_dlt_lineage.model.schema import LiveTable, TableRef
+from airflow_dlt_lineage.warehouses.base import Cancelled, Outcome, Warehouse
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_WORTH_WAITING = {Kind.RATE_LIMIT, Kind.CONFLICT, Kind.STREAMING_BUFFER, Kind.LOCK_TIMEOUT}
+_PROGRESS_SECONDS = 30
+
+
+def check_plan(plan: Plan, policy: HealPolicy, approved_sql: Collection[str] = (), trigger: str | None = None) -> None:
+    """Raise unless the policy lets this rendered plan be applied now."""
+    if plan.refusals:
+        raise UnhealableError(*plan.refusals, plan=plan, trigger=trigger)
+    if not plan.changes:
+        return
+    first = plan.changes[0]
+    stop = partial(Refusal, table=str(first.table), column=first.column, sql=plan.sql)
+    if policy.mode == "dry_run":
+        refusal = stop(
+            "a heal is needed, and this is a dry run.", 'Set HealPolicy(mode="apply"), or run this yourself:'
+        )
+        raise UnhealableError(refusal, plan=plan, trigger=trigger)
+    if policy.mode == "ask" and not set(plan.sql) <= set(approved_sql):
+        refusal = stop("a heal is needed, and the policy asks for approval.", "Approve this SQL, or run it yourself:")
+        raise ApprovalNeeded(refusal, plan=plan, trigger=trigger)
+
+
+class Healer:
+    def __init__(self, warehouse: Warehouse, policy: HealPolicy) -> None:
+        self._warehouse = warehouse
+        self._policy = policy
+
+    def apply(self, plan: Plan, trigger: str | None = None) -> Heal:
+        """Safe to repeat, and to run beside another healer of the same tables."""
+        if self._warehouse.abilities.transactional_ddl:
+            [done] = self._in_threads([partial(self.patiently, partial(self._all_at_once, plan.steps))])
+        else:
+            done = self._stage_by_stage(plan)
+        filled = self._in_threads(
+            [
+                partial(self._filled, c, done[step])
+                for step in plan.steps
+                for c in step.changes
+                if isinstance(c, Backfill)
+            ]
+        )
+        self._verify(plan, trigger)
+        return Heal(plan, trigger, tuple(filled), tuple(o.job_id for step in done.values() for o in step if o.job_id))
+
+    def patiently(self, action: Callable[[], T]) -> T:
+        """Repeat an idempotent action while it fails for a reason that passes with time."""
+        return Retrying(
+            retry=retry_if_exception(_passes_with_time),
+            wait=wait_exponential_jitter(initial=0.5, max=60, jitter=0.5),
+            stop=stop_after_delay(self._policy.max_wait_seconds),
+            sleep=self._sleep,
+            before_sleep=_log_wait,
+            reraise=True,
+        )(action)
+
+    def wait_until(self, what: str, condition: Callable[[], bool]) -> None:
+        deadline, pause = time.monotonic() + self._policy.max_wait_seconds, 0.5
+        while not self.patiently(condition):
+            if time.monotonic() >= deadline:
+                raise BusyError(f"Gave up waiting for {what} after {self._policy.max_wait_seconds:g} s.")
+            log.info("Waiting for %s", what)
+            self._sleep(pause)
+            pause = min(2 * pause, 30)
+
+    def wait_visible(self, columns: Collection[tuple[TableRef, str]]) -> None:
+        self.wait_until("new columns to be visible", partial(self._warehouse.is_visible, columns))
+
+    def _all_at_once(self, steps: Sequence[Step]) -> dict[Step, list[Outcome]]:
+        live = self._warehouse.inspect(step.table for step in steps)
+        with self._warehouse.transaction():
+            return {step: [] if _all_made(step.changes, live) else self._warehouse.run(step) for step in steps}
+
+    def _stage_by_stage(self, plan: Plan) -> dict[Step, list[Outcome]]:
+        done: dict[Step, list[Outcome]] = {}
+        for stage, group in groupby(plan.steps, lambda step: step.stage):
+            steps = list(group)
+            done.update(zip(steps, self._in_threads([partial(self._step, step) for step in steps]), strict=True))
+            if stage == 0:
+                self.wait_visible([(c.table, c.column) for c in plan.changes if isinstance(c, AddColumn)])
+        return done
+
+    def _step(self, step: Step) -> list[Outcome]:
+        # Statement by statement, so that waiting for the last does not run, and bill, the first again.
+        parts = [replace(step, sql=(sql,)) for sql in step.sql]
+        try:
+            return [outcome for part in parts for outcome in self.patiently(partial(self._warehouse.run, part))]
+        except Exception:
+            if not _all_made(step.changes, self._warehouse.inspect([step.table])):
+                raise
+            return []
+
+    def _filled(self, fill: Backfill, outcomes: list[Outcome]) -> Filled:
+        count = partial(self._warehouse.count, fill.table, f"{self._warehouse.quote(fill.column)} IS NULL")
+        orphans = outcomes[-1].left_null if outcomes else None
+        if orphans is None:
+            orphans = self.patiently(count) if fill.lookup else 0
+        return Filled(fill.table, sum(o.rows for o in outcomes), orphans, sum(o.bytes_billed for o in outcomes))
+
+    def _verify(self, plan: Plan, trigger: str | None) -> None:
+        altered = [change for change in plan.changes if not isinstance(change, Backfill)]
+        live = self.patiently(lambda: self._warehouse.inspect(change.table for change in altered))
+        if lost := [change for change in altered if not _all_made([change], live)]:
+            way_out = "Look for something else that rewrites this table's schema, then rerun."
+            refusals = (Refusal(f"the change did not last ({c}).", way_out, str(c.table), c.column) for c in lost)
+            raise UnhealableError(*refusals, plan=plan, trigger=trigger)
+
+    def _in_threads(self, actions: Sequence[Callable[[], T]]) -> list[T]:
+        """Run off the main thread, which stays free to take a signal and cancel what is running."""
+        with ThreadPoolExecutor(self._warehouse.abilities.concurrency) as pool:
+            futures = []
+            try:
+                futures += [pool.submit(action) for action in actions]
+                while True:
+                    done, running = wait(futures, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    if not running:
+                        return [future.result() for future in futures]
+                    log.info("Still healing: %d of %d steps are done", len(done), len(futures))
+            except BaseException as error:
+                pool.shutdown(wait=False, cancel_futures=True)
+                if is_interrupt(error):
+                    self._warehouse.cancel()
+                raise
+
+    def _sleep(self, seconds: float) -> None:
+        if self._warehouse.cancelled.wait(seconds):
+            raise Cancelled
+
+
+def is_interrupt(error: BaseException) -> bool:
+    return not isinstance(error, Exception)
+
+
+def _all_made(changes: Iterable[Change], live: dict[TableRef, LiveTable]) -> bool:
+    def made(change: Change) -> bool:
+        table = live.get(change.table)
+        if table is None or isinstance(change, Backfill):
+            return False
+        if change.column is None:
+            return True
+        column = table.column(change.column)
+        return column is not None and (column.nullable or not isinstance(change, DropNotNull))
+
+    return all(map(made, changes))
+
+
+def _passes_with_time(error: BaseException) -> bool:
+    if is_interrupt(error) or isinstance(error, UnhealableError):
+        return False
+    diagnosis = classify(error)
+    return diagnosis.verdict is Verdict.TRANSIENT and diagnosis.kind in _WORTH_WAITING
+
+
+def _log_wait(state: RetryCallState) -> None:
+    error = state.outcome.exception() if state.outcome else None
+    log.info("Trying again in %.1f s: %s", state.upcoming_sleep, classify(error or "").message)

@@ -1,0 +1,1 @@
+"""Every use of dlt's private names."""

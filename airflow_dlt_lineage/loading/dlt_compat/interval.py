@@ -1,0 +1,62 @@
+"""Keeps an incremental that is bound to the data interval from loading nothing when that interval is empty."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dlt.common.configuration import configspec
+from dlt.common.configuration.container import Container
+from dlt.extract.incremental.context import TimeIntervalContext
+from dlt.extract.incremental.exceptions import ExternalSchedulerNotAvailable
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.plan import Refusal
+
+_INTERVAL: Any = vars(TimeIntervalContext)["interval"]
+
+
+@configspec(init=False)
+class _NeverEmpty(TimeIntervalContext):
+    """Reads an empty interval as none at all, which dlt refuses to bind an incremental to."""
+
+    @property
+    def interval(self) -> Any:
+        found = _INTERVAL.fget(self)
+        return found if found and found[0] < found[1] else None
+
+    @interval.setter
+    def interval(self, interval: Any) -> None:
+        _INTERVAL.fset(self, interval)
+
+
+@contextmanager
+def refusing_empty_intervals() -> Iterator[None]:
+    container = Container()
+    previous = container[TimeIntervalContext]
+    container[TimeIntervalContext] = _NeverEmpty(allow_external_schedulers=previous.allow_external_schedulers)
+    try:
+        yield
+    except Exception as error:
+        if cause := _unbound_incremental(error):
+            raise UnhealableError(_refusal(cause)) from None
+        raise
+    finally:
+        container[TimeIntervalContext] = previous
+
+
+def _unbound_incremental(error: BaseException | None) -> ExternalSchedulerNotAvailable | None:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, ExternalSchedulerNotAvailable):
+            return error
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _refusal(error: ExternalSchedulerNotAvailable) -> Refusal:
+    return Refusal(
+        f"Resource {error.pipe_name} loads the run's data interval, which is empty or absent: it would load nothing.",
+        "Schedule the DAG with CronDataIntervalTimetable or DeltaDataIntervalTimetable and give a manual run a logical "
+        "date; or call dlt.current.interval.set((start, end)) in the source; or remove allow_external_schedulers.",
+    )

@@ -1,0 +1,1 @@
+"""Plans and applies heals for a dlt package."""

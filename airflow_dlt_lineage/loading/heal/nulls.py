@@ -1,0 +1,66 @@
+"""Decides about a NULL in a column that dlt's own schema calls NOT NULL."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from dlt import Schema
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading import schemas
+from airflow_dlt_lineage.loading.extract.declared import Declaration
+from airflow_dlt_lineage.model.advice import SET_ASIDE
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.planning.columns import null_key_refusal, relaxation_forbidden
+
+
+@dataclass(frozen=True)
+class NullJudge:
+    policy: HealPolicy
+    declarations: Callable[[], Mapping[str, Declaration]]
+    declared_late: Mapping[str, Sequence[str]]
+
+    def to_relax(
+        self, schema: Schema, loading: Collection[str], suspects: Collection[str], column: str | None, trigger: str
+    ) -> list[tuple[str, str]]:
+        """The (table, column) pairs to make nullable, or a refusal. The NULL was in ``column`` of one of ``suspects``.
+
+        An error names one column, so every column of the tables ``loading`` that may be relaxed is relaxed with it.
+        """
+        verdicts = {
+            (table, name): self._refusal(schema, table, name)
+            for table in loading
+            for name, hints in schema.tables[table]["columns"].items()
+            if hints.get("nullable") is False
+        }
+        blamed = [v for (t, c), v in verdicts.items() if t in suspects and c.casefold() == (column or "").casefold()]
+        if blamed and all(blamed):
+            raise UnhealableError(*filter(None, blamed), trigger=trigger)
+        return [pair for pair, refusal in verdicts.items() if refusal is None] if blamed or not column else []
+
+    def _refusal(self, schema: Schema, table: str, column: str) -> Refusal | None:
+        if roles := schemas.roles_of(schema, schema.tables[table]["columns"][column]):
+            return null_key_refusal(table, column, roles)
+        if setting := relaxation_forbidden(self.policy, table, column):
+            cause = f"the load brings NULL in a NOT NULL column, and the policy says {setting}."
+            return Refusal(
+                cause, f"Change that setting of HealPolicy and rerun. Or fix the data and {SET_ASIDE}.", table, column
+            )
+        if names_column(self.policy.relax_columns, table, column):
+            return None
+        resource = schema.tables[schemas.root_of(schema, table)].get("resource") or ""
+        declaration = self.declarations().get(resource)
+        if declaration and declaration.dropped(schema, table, column, self.declared_late.get(resource, ())):
+            return None
+        return declared_null_refusal(table, column)
+
+
+def declared_null_refusal(table: str | None, column: str | None) -> Refusal:
+    name = f"{table}.{column}" if table else column or "table.column"
+    return Refusal(
+        "the resource declares this column NOT NULL, and the data has a NULL in it.",
+        f'To allow that, declare it "nullable": True or set HealPolicy(relax_columns=["{name}"]), and rerun. '
+        f"Otherwise fix the data and {SET_ASIDE}.",
+        table,
+        column,
+    )

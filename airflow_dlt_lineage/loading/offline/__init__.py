@@ -1,0 +1,1 @@
+"""Looks at pipelines and datasets outside a run."""

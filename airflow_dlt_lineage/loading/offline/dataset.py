@@ -1,0 +1,112 @@
+"""A dataset reached with dlt's configuration alone, and the nested tables that its stored schemas describe."""
+
+import base64
+import json
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dlt
+from dlt import Pipeline, Schema
+
+from airflow_dlt_lineage.errors import SetupError
+from airflow_dlt_lineage.loading import schemas
+from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.offline.connect import connected, named_destination, setting_up
+from airflow_dlt_lineage.loading.target import Target, table_ref
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.schema import Chain, LiveTable, Role, TableRef, WantedColumn, WantedTable
+
+#: Tasks that share a schema's name may each store their own, so the latest need not have every table.
+_VERSIONS_READ = 50
+
+
+@dataclass(frozen=True)
+class Dataset:
+    pipeline: Pipeline
+    target: Target
+    name: str
+
+    def find(self, table_name: str) -> LiveTable | None:
+        """A table of dlt's or ours, also when the dataset was loaded with another naming convention."""
+        usual = table_ref(self.target.client, table_name)
+        names = (
+            usual.name,
+            self.target.client.schema.naming.normalize_table_identifier(table_name),
+            table_name.upper(),
+        )
+        for dataset in dict.fromkeys((self.name, usual.dataset, usual.dataset.upper())):
+            refs = [TableRef(dataset, name, usual.catalog) for name in dict.fromkeys(names)]
+            for ref in refs:
+                if found := self.target.warehouse.inspect([ref]):
+                    return found[ref]
+        return None
+
+    def chains(self) -> list[Chain]:
+        """Those with nested tables, by the latest schema that has them. All of a chain has a root key, or none."""
+        if not (versions := self.find("_dlt_version")):
+            raise SetupError(
+                f"{self.target.server} has no dataset {self.name} that dlt has loaded: there is no _dlt_version table. "
+                "Check the name, and where the credentials lead."
+            )
+        found: dict[TableRef, Chain] = {}
+        for schema in self._schemas(versions):
+            client = internals.job_client(self.pipeline, schema)
+            client.sql_client.dataset_name = versions.ref.dataset
+            roots = [str(t["name"]) for t in schema.data_tables(seen_data_only=True) if not t.get("parent")]
+            roots = [root for root in roots if table_ref(client, root) not in found]
+            schemas.declare_root_keys(schema, roots)
+            for names in schemas.chain_tables(schema, roots).values():
+                chain = schemas.read_chain(client, self.target.warehouse.parse_type, names, (), False)
+                root_key = client.capabilities.casefold_identifier(schema.naming.normalize_identifier("_dlt_root_id"))
+                found[chain.root.ref] = self._with_live_root_key(chain, root_key)
+        return [found[ref] for ref in sorted(found) if found[ref].nested]
+
+    def _with_live_root_key(self, chain: Chain, name: str) -> Chain:
+        """A repair by hand adds the column before any stored schema declares it."""
+        undeclared = [table.ref for table in chain.nested if not table.with_role(Role.ROOT_KEY)]
+        live = self.target.warehouse.inspect(undeclared) if undeclared else {}
+        known = [column for table in chain.nested for column in table.with_role(Role.ROOT_KEY)] + [
+            WantedColumn(column.name, column.type, roles=frozenset({Role.ROOT_KEY}))
+            for table in live.values()
+            if (column := table.column(name))
+        ]
+
+        def declared(table: WantedTable) -> WantedTable:
+            return replace(table, columns=(*table.columns, *known[:1])) if table.ref in undeclared else table
+
+        return replace(chain, tables=tuple(map(declared, chain.tables)))
+
+    def _schemas(self, versions: LiveTable) -> Iterator[Schema]:
+        """Latest first."""
+        warehouse = self.target.warehouse
+        name, when, text = (
+            warehouse.quote(column.name if (column := versions.column(usual)) else usual)
+            for usual in ("schema_name", "inserted_at", "schema")
+        )
+        ranked = (
+            f"SELECT {text}, {when}, ROW_NUMBER() OVER (PARTITION BY {name} ORDER BY {when} DESC) AS age "
+            f"FROM {warehouse.table(versions.ref)}"
+        )
+        for (stored,) in warehouse.query(
+            f"SELECT {text} FROM ({ranked}) AS v WHERE age <= {_VERSIONS_READ} ORDER BY {when} DESC"
+        ):
+            with setting_up(f"A schema in {versions.ref} cannot be read"):
+                # dlt compresses a schema that is too long for a statement.
+                document = json.loads(stored if stored.startswith("{") else zlib.decompress(base64.b64decode(stored)))
+                schema = Schema.from_dict(document, validate_schema=False)
+            yield schema
+
+
+@contextmanager
+def open_dataset(name: str, destination: str, pipeline_name: str, policy: HealPolicy) -> Iterator[Dataset]:
+    """``pipeline_name`` only selects a section of dlt's configuration: no pipeline's files are read or written."""
+    with tempfile.TemporaryDirectory() as scratch:
+        reference: Any = named_destination(destination)
+        with setting_up("dlt cannot be set up"):
+            pipeline = dlt.pipeline(pipeline_name, scratch, destination=reference, dataset_name=name)
+        with connected(pipeline, policy) as target:
+            yield Dataset(pipeline, target, name)

@@ -1,0 +1,1 @@
+"""Builds a task's pipeline, destination and working directory."""

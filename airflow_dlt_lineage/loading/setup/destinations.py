@@ -1,0 +1,61 @@
+"""Builds dlt destinations from what a task was given."""
+
+from copy import copy
+from typing import Any
+
+import dlt
+from dlt.common.destination import Destination
+from dlt.common.destination.exceptions import UnknownDestinationModule
+from dlt.common.exceptions import DltException
+
+from airflow_dlt_lineage.loading.setup.credentials import dlt_credentials
+
+#: What dlt raises for a destination or a pipeline that is set up wrongly.
+SETUP_ERRORS = (DltException, ValueError, TypeError, ImportError)
+
+
+def as_destination(reference: Any) -> Any:
+    """A name, a destination or a callable that gives one, as a destination."""
+    try:
+        destination: Any = Destination.from_reference(reference)
+    except UnknownDestinationModule:
+        raise ValueError(
+            f"dlt has no destination {reference!r}, and none is configured under that name. "
+            "Those that are healed are bigquery, postgres, duckdb and mssql."
+        ) from None
+    if destination is None:
+        raise ValueError("it names no destination")
+    return destination
+
+
+def as_staging(reference: Any) -> Any:
+    """As :func:`as_destination`, and a bucket's URL as well."""
+    if isinstance(reference, str) and "://" in reference:
+        return dlt.destinations.filesystem(bucket_url=reference)
+    return as_destination(reference)
+
+
+def kind_of(destination: Any) -> str:
+    """``"bigquery"``, ``"postgres"``…, also for a named destination or a subclass."""
+    return str(destination.spec().destination_type or destination.destination_name)
+
+
+def setting_of(destination: Any, name: str) -> Any:
+    """What the destination was built with, not what dlt's configuration adds."""
+    return destination.config_params.get(name)
+
+
+def with_settings(destination: Any, **settings: Any) -> Any:
+    """A copy with the settings that are not ``None``; the original may be shared by many tasks."""
+    changed = copy(destination)
+    changed.config_params = destination.config_params | {k: v for k, v in settings.items() if v is not None}
+    return changed
+
+
+def with_google_credentials(destination: Any, native: Any, project_id: str) -> Any:
+    return with_settings(destination, credentials=dlt_credentials(native, project_id))
+
+
+def bucket_of(staging: Any) -> str:
+    configured = f"destination.{staging.destination_name}.bucket_url"
+    return str(setting_of(staging, "bucket_url") or dlt.config.get(configured) or "")

@@ -1,0 +1,69 @@
+"""A plan: a frozen value that serializes, has a fingerprint, and reads as SQL or as prose."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from airflow_dlt_lineage.model.changes import Change
+from airflow_dlt_lineage.model.schema import TableRef
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why something is not healed, and what resolves it."""
+
+    cause: str
+    way_out: str
+    table: str | None = None
+    column: str | None = None
+    sql: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        place = ", ".join(f"{what} {name}" for what, name in (("table", self.table), ("column", self.column)) if name)
+        lines = [f"{place}: {self.cause}" if place else self.cause, f"What to do: {self.way_out}"]
+        return "\n".join([*lines, *(f"  {statement};" for statement in self.sql)])
+
+
+@dataclass(frozen=True)
+class Step:
+    """Statements that make ``changes`` to one table. Steps of one ``stage`` do not depend on each other."""
+
+    stage: int
+    table: TableRef
+    changes: tuple[Change, ...]
+    sql: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    changes: tuple[Change, ...] = ()
+    warnings: tuple[str, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    estimated_bytes: int = 0
+    #: The changes in a warehouse's SQL; empty until that warehouse has rendered them.
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def sql(self) -> tuple[str, ...]:
+        return tuple(statement for step in self.steps for statement in step.sql)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256("\0".join(self.sql).encode()).hexdigest()[:16]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "fingerprint": self.fingerprint,
+            "changes": [{"change": type(change).__name__, **asdict(change)} for change in self.changes],
+            "sql": list(self.sql),
+            "warnings": list(self.warnings),
+            "refusals": [asdict(refusal) for refusal in self.refusals],
+            "estimated_bytes": self.estimated_bytes,
+        }
+
+    def __str__(self) -> str:
+        warnings = (f"Warning: {warning}" for warning in self.warnings)
+        return "\n".join([*map(str, self.changes), *warnings, *map(str, self.refusals)])

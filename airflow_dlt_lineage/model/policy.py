@@ -1,0 +1,74 @@
+"""What a heal may do."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from airflow_dlt_lineage.model.schema import TableRef
+
+_MODES = ("apply", "ask", "dry_run")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HealPolicy:
+    """Limits on a heal. Columns are named ``table.column``; ``*`` is a wildcard and case is ignored.
+
+    :param preflight: compare the tables with the load's schema before loading, whenever that schema is new.
+    :param max_heals: how many plans one try may apply.
+    :param mode: ``"apply"`` a plan, ``"ask"`` for approval first, or report it and stop (``"dry_run"``).
+    :param drop_not_null: whether NOT NULL may be dropped at all.
+    :param relax_columns: columns that may hold NULL although the resource declares them NOT NULL.
+    :param protect_columns: columns that are never added or relaxed.
+    :param recreate_tables: create a table again, empty, when it was dropped by hand.
+    :param max_backfill_bytes: refuse a plan whose backfills are estimated above this; ``None`` for no limit.
+    :param max_wait_seconds: how long to wait for rate limits, locks, the streaming buffer or another run.
+    """
+
+    preflight: bool = True
+    max_heals: int = 3
+    mode: Literal["apply", "ask", "dry_run"] = "apply"
+    drop_not_null: bool = True
+    relax_columns: Sequence[str] = ()
+    protect_columns: Sequence[str] = ()
+    recreate_tables: bool = False
+    max_backfill_bytes: int | None = 2**40
+    max_wait_seconds: float = 1800
+
+    def __post_init__(self) -> None:
+        for name in ("preflight", "drop_not_null", "recreate_tables"):
+            self._require(name, isinstance(getattr(self, name), bool), "True or False")
+        self._require("mode", self.mode in _MODES, f"one of {', '.join(map(repr, _MODES))}")
+        self._require("max_heals", type(self.max_heals) is int and self.max_heals >= 0, "a whole number, 0 or more")
+        self._require("max_wait_seconds", _is_amount(self.max_wait_seconds), "a number, 0 or more")
+        limit = self.max_backfill_bytes
+        self._require("max_backfill_bytes", limit is None or _is_amount(limit), "a number of bytes, or None")
+        for name in ("relax_columns", "protect_columns"):
+            value = getattr(self, name)
+            patterns = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+            self._require(name, all(isinstance(p, str) and p for p in patterns), "a list of 'table.column' names")
+            object.__setattr__(self, name, patterns)
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise ValueError(f"HealPolicy({name}={getattr(self, name)!r}): expected {expected}")
+
+
+def unqualified(patterns: Iterable[str], table: TableRef) -> list[str]:
+    """The patterns, and what follows in each that begins with this table's dataset, or project and dataset."""
+    found = list(patterns)
+    prefixes = [f"{table.dataset}.", *(f"{table.catalog}{mark}{table.dataset}." for mark in ".:")]
+    rests = [p[len(prefix) :] for p in found for prefix in prefixes if p.casefold().startswith(prefix.casefold())]
+    return [*found, *(rest for rest in rests if "." in rest)]
+
+
+def names_column(patterns: Iterable[str], table: TableRef | str, column: str) -> bool:
+    """Whether a pattern matches ``table.column``, or the column's name alone."""
+    if isinstance(table, TableRef):
+        patterns, table = unqualified(patterns, table), table.name
+    names = (f"{table}.{column}".casefold(), column.casefold())
+    return any(fnmatchcase(name, pattern.casefold()) for pattern in patterns for name in names)
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value >= 0

@@ -1,0 +1,62 @@
+"""What a run reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.schema import TableRef
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The result of one table's backfill. ``orphans`` have no parent row, so their root key stays NULL."""
+
+    table: TableRef
+    rows: int
+    orphans: int
+    bytes_billed: int
+
+
+@dataclass(frozen=True)
+class Heal:
+    """One plan, applied."""
+
+    plan: Plan
+    #: The error that led to it; ``None`` when it was found before the load.
+    trigger: str | None = None
+    filled: tuple[Filled, ...] = ()
+    job_ids: tuple[str, ...] = ()
+
+    @property
+    def sql(self) -> tuple[str, ...]:
+        return self.plan.sql
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        orphans = (
+            f"{f.table}: {f.orphans} rows have no parent row and keep a NULL root key" for f in self.filled if f.orphans
+        )
+        return (*self.plan.warnings, *orphans)
+
+    @property
+    def rows_backfilled(self) -> int:
+        return sum(f.rows for f in self.filled)
+
+    @property
+    def orphans(self) -> int:
+        return sum(f.orphans for f in self.filled)
+
+    @property
+    def bytes_billed(self) -> int:
+        return sum(f.bytes_billed for f in self.filled)
+
+
+@dataclass(frozen=True)
+class HealRun:
+    #: dlt's ``LoadInfo``; ``None`` when there was nothing to load, or an earlier try had loaded it all.
+    load_info: Any
+    heals: tuple[Heal, ...] = ()
+    #: The loads that hold this run's data.
+    load_ids: tuple[str, ...] = ()
+    #: ``LoadInfo`` of each load that an earlier run left pending and this one finished.
+    earlier_loads: tuple[Any, ...] = ()

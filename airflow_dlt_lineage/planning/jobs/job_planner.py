@@ -1,0 +1,182 @@
+"""From the difference between a table and a failed BigQuery job to a plan for the table, the request or both."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from airflow_dlt_lineage.model.changes import AmendRequest, Change
+from airflow_dlt_lineage.model.plan import Plan, Refusal
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.planning.jobs.field_drift import Difference, Drift, differences
+from airflow_dlt_lineage.planning.jobs.fields import (
+    REQUIRED,
+    Field,
+    Fields,
+    by_path,
+    mode_of,
+    relaxed,
+    required_paths,
+    walk,
+)
+from airflow_dlt_lineage.planning.jobs.table_edit import (
+    TableEdit,
+    TableSchema,
+    is_protected,
+    not_a_table,
+    shape_refusal,
+)
+
+SEND_A_SCHEMA = (
+    "Send a schema instead of autodetect, which guesses a type from the values and takes 01234 for a number; for a CSV "
+    "file with a header, also set skipLeadingRows. If the values do not fit the column, put them in a new one."
+)
+_MADE_UP = re.compile(r"(?:string|int64|double|bool|date|time|timestamp)_field_\d+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incoming:
+    """What a job writes. A field is NULLABLE here when the table has to allow NULL in it. Paths are lower-case."""
+
+    fields: Fields
+    #: The schema on the request, if it has one.
+    sent: Fields = ()
+    #: The request has no schema, or only part of one, and must be given this one.
+    must_be_sent: bool = False
+    #: Where rows were seen to hold NULL.
+    nulls: Collection[str] = ()
+    #: Autodetect chose the names and the types.
+    guessed: bool = False
+    coercions: Collection[tuple[str, str]] = ()
+    #: The tables that a copy reads.
+    sources: Sequence[TableSchema] = ()
+    #: BigQuery refuses their REQUIRED columns where the destination's are NULLABLE.
+    sources_must_agree: bool = False
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    plan: Plan
+    edits: tuple[TableEdit, ...] = ()
+    #: The schema to send with the next job; ``None`` leaves the request alone.
+    schema: list[Field] | None = None
+
+
+def plan_job(policy: HealPolicy, ref: TableRef, table: TableSchema | None, incoming: Incoming) -> JobPlan:
+    """``table`` is ``None`` when the job creates it or replaces its schema."""
+    if table and table.kind != "table":
+        return JobPlan(Plan(refusals=(not_a_table(table),)))
+    table = table or TableSchema(ref, incoming.fields)
+    found = list(differences(table.fields, incoming.fields, incoming.coercions))
+    edit = TableEdit(
+        table,
+        tuple(d.path for d in found if d.drift in (Drift.LOOSER, Drift.ABSENT) and mode_of(d.had) == REQUIRED),
+        {d.path: _addable(d.brought) for d in found if d.drift is Drift.NEW},
+    )
+    too_strict = required_paths(incoming.fields) - required_paths(edit.applied_to(table.fields))
+    edits = [edit]
+    if incoming.sources_must_agree:
+        edits += [TableEdit(source, _required_among(source.fields, too_strict)) for source in incoming.sources]
+    schema = relaxed(incoming.fields, too_strict)
+    loosened = _required_among(incoming.sent, set(by_path(schema)) - required_paths(schema))
+    amendments = [AmendRequest(ref, path) for path in loosened]
+    if incoming.must_be_sent and schema != list(incoming.sent):
+        amendments.append(AmendRequest(ref, None))
+    refusals = [
+        *_unfit(table, incoming, found),
+        *_keys(policy, edit),
+        *(refusal for each in edits for refusal in each.refusals(policy)),
+        *_declared(policy, ref, loosened, incoming.nulls),
+    ]
+    changes: tuple[Change, ...] = (*(change for each in edits for change in each.changes), *amendments)
+    plan = Plan(changes, tuple(_warnings(ref, found, loosened)), tuple(refusals))
+    return JobPlan(plan, tuple(each for each in edits if each.changes), schema if amendments else None)
+
+
+def is_made_up(name: str) -> bool:
+    """Whether autodetect names a column like this when a CSV file has no header."""
+    return bool(_MADE_UP.fullmatch(name))
+
+
+def made_up_refusal(table: str | None, column: str) -> Refusal:
+    return Refusal(
+        "autodetect found no header in the CSV file and made this name up. The rows would land in new columns.",
+        "Send a schema, or turn autodetect off so that the table's applies; set skipLeadingRows if there is a header.",
+        table,
+        column,
+    )
+
+
+def _addable(field: Field) -> Field:
+    """BigQuery adds no REQUIRED field, though a new RECORD may have some inside."""
+    return relaxed([field], {field["name"].lower()})[0]
+
+
+def _required_among(fields: Fields, paths: Collection[str]) -> tuple[str, ...]:
+    return tuple(path for path, field in walk(fields) if mode_of(field) == REQUIRED and path.lower() in paths)
+
+
+def _unfit(table: TableSchema, incoming: Incoming, found: Sequence[Difference]) -> Iterator[Refusal]:
+    name, new = str(table.ref), [d.path for d in found if d.drift is Drift.NEW]
+    if incoming.guessed and (made_up := next(filter(is_made_up, new), None)):
+        yield made_up_refusal(name, made_up)
+    elif incoming.guessed and new and all(field["name"] in new for field in incoming.fields):
+        yield Refusal(
+            "none of the columns that autodetect found is in the table. It may have taken a row for the header.",
+            "Check that this file belongs in this table, and send a schema with the job.",
+            name,
+            new[0],
+        )
+    for difference in found:
+        if incoming.guessed and difference.drift is Drift.TYPE:
+            yield replace(shape_refusal(table.ref, difference, "autodetect guessed"), way_out=SEND_A_SCHEMA)
+        elif difference.drift in (Drift.TYPE, Drift.REPETITION):
+            yield shape_refusal(table.ref, difference)
+        elif incoming.sources and difference.drift is Drift.ABSENT and "defaultValueExpression" in difference.had:
+            yield Refusal(
+                "the column has a default and the source lacks it, which BigQuery refuses in a copy.",
+                "Append with a query job, or add the column to the source.",
+                name,
+                difference.path,
+            )
+
+
+def _keys(policy: HealPolicy, edit: TableEdit) -> Iterator[Refusal]:
+    ref = edit.table.ref
+    for path in edit.relax:
+        if path.lower() in edit.table.primary_key and not names_column(policy.relax_columns, ref, path):
+            yield Refusal(
+                "the column is in the primary key, and the job would allow NULL in it.",
+                f"Declare it REQUIRED and give every row a value, or {_permit(ref, path)}.",
+                str(ref),
+                path,
+            )
+
+
+def _declared(policy: HealPolicy, ref: TableRef, loosened: Sequence[str], nulls: Collection[str]) -> Iterator[Refusal]:
+    for path in loosened:
+        if is_protected(policy, ref, path):
+            yield Refusal(
+                "the job's schema would have to be relaxed here, and the policy says protect_columns.",
+                "Take the column out of HealPolicy(protect_columns=…), or declare it NULLABLE in the job's schema.",
+                str(ref),
+                path,
+            )
+        elif path.lower() in nulls and not names_column(policy.relax_columns, ref, path):
+            yield Refusal(
+                "rows hold NULL where the job's own schema says REQUIRED.",
+                f"Fix the rows, declare the column NULLABLE, or {_permit(ref, path)}.",
+                str(ref),
+                path,
+            )
+
+
+def _permit(ref: TableRef, path: str) -> str:
+    return f"set HealPolicy(relax_columns=[{f'{ref.name}.{path}'!r}])"
+
+
+def _warnings(ref: TableRef, found: Sequence[Difference], loosened: Sequence[str]) -> Iterator[str]:
+    if absent := [d.path for d in found if d.drift is Drift.ABSENT and mode_of(d.had) == REQUIRED]:
+        yield f"{ref}: the job does not bring {', '.join(absent)}, so its rows have NULL or the default there."
+    if loosened:
+        yield f"{ref}: declare {', '.join(loosened)} NULLABLE in the job's schema, or every run fails one job first."

@@ -1,0 +1,22 @@
+"""``BigQueryInsertJobOperator``, healing."""
+
+from airflow.providers.google.cloud.operators.bigquery import BigQueryInsertJobOperator
+
+from airflow_dlt_lineage.planning.jobs.written_schema import parse_json
+from airflow_dlt_lineage.provider.operators.jobs.base import HealingJobOperator
+
+
+class BigQueryInsertJobWithSchemaHealOperator(HealingJobOperator, BigQueryInsertJobOperator):
+    """Runs a BigQuery job, and heals a load, copy or query that fails on REQUIRED and NULLABLE.
+
+    Takes the arguments of ``BigQueryInsertJobOperator``, and:
+
+    :param policy: what a heal may do.
+    """
+
+    def prepare_template(self) -> None:
+        """Airflow has put a ``.json`` file's text in place of its name; it is parsed once it is rendered."""
+
+    def _read_arguments(self) -> None:
+        if isinstance(self.configuration, str):
+            self.configuration = parse_json(self.configuration, "configuration")

@@ -1,0 +1,24 @@
+"""What all the job operators take from their arguments and their context."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.provider.operators.state import TaskState
+
+
+def checked(policy: Any) -> HealPolicy:
+    if not isinstance(policy, HealPolicy | None):
+        raise TypeError(f"policy must be a HealPolicy, not {type(policy).__name__}.")
+    return policy or HealPolicy()
+
+
+def unattended(policy: HealPolicy) -> HealPolicy:
+    """These operators have no way to ask, so they show the plan and stop."""
+    return replace(policy, mode="dry_run") if policy.mode == "ask" else policy
+
+
+def attempt_of(context: Mapping[str, Any]) -> Attempt:
+    return TaskState(context, resumed=False).attempt

@@ -1,0 +1,189 @@
+"""One try of a job operator. Google's ``execute`` runs each job; this decides which job that is, and what follows."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+from google.api_core.exceptions import Conflict
+
+from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
+from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, locate
+from airflow_dlt_lineage.bigquery_jobs.sameness import Work
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.operators.jobs import settings, telling
+
+if TYPE_CHECKING:
+    from airflow_dlt_lineage.provider.operators.jobs.base import HealingJobOperator
+
+log = logging.getLogger(__name__)
+
+#: On a resubmitted job: the task instance that started it.
+_OWNER = "schema-heal-task"
+#: Google's ``execute`` rewrites these, and runs once for each round.
+_REWRITTEN = ("job_id", "configuration", "src_fmt_configs")
+#: May hold rendered secrets, so they are read back from BigQuery and not kept in Airflow's database.
+_SQL = ("query", "queryParameters")
+_STATE = "schema_heal_deferred"
+_AFTER_OTHER_WORK = (
+    "An earlier try started that job with other arguments, so check what it wrote. To run this one as well, clear "
+    "the task. Keep what changes between tries, such as the current time, out of the arguments."
+)
+
+
+class Try:
+    def __init__(self, task: "HealingJobOperator", context: Mapping[str, Any]) -> None:
+        self._task, self._context, self._attempt = task, context, settings.attempt_of(context)
+        self._arguments = {name: deepcopy(getattr(task, name)) for name in _REWRITTEN if hasattr(task, name)}
+        started = getattr(context.get("dag_run"), "start_date", None)
+        # A clear changes the epoch, and a run that is deleted and made again starts at another time.
+        self._owner = _digest(self._attempt.key, self._attempt.epoch, started and started.timestamp())
+        self._stem = f"airflow_{self._owner}"
+        #: The user chose the id so that the job runs once only, in whichever DAG run.
+        self._named = bool(task.job_id) and not task.force_rerun
+        if getattr(task, "force_delete", False):  # each try drops what earlier ones loaded, so their jobs count no more
+            self._stem, self._named = f"{self._stem}_{self._attempt.try_number}", False
+        self.killed = False
+        self._progress: Progress | None = None
+        self._submitted = self._resubmitting = self._id_was_taken = False
+        self._job_id: str | None = None
+        self._job_location: str | None = None
+        self._turned_down: Exception | None = None
+        self._heals: list[dict[str, Any]] = []
+
+    def run(self, execute: Callable[[], Any]) -> Any:
+        while True:
+            self._job_id = self._turned_down = None
+            try:
+                return self.done(execute())
+            except UnhealableError as error:
+                telling.stop(self._context, error, self._heals)
+            except Exception:
+                if not self.heal():
+                    raise
+
+    def done(self, result: Any) -> Any:
+        if self._heals:
+            telling.push(self._context, telling.summary("healed", self._heals))
+        return result
+
+    def submit(self, job_id: str, send: Callable[[dict[str, Any], str], Job]) -> Job:
+        """Starts the job that Google's operator asks for, or the one that takes its place."""
+        request, self._submitted = self._current().request, True
+        if self.killed:
+            raise compat.AirflowException("The task was stopped, so no further job is started.")
+        if self._resubmitting or ((self._named or self._attempt.is_retry) and request.destination):
+            rounds = find_rounds(self._launcher(), self._stem)
+            if earlier := rounds.alive:
+                return self._noted(self._attach(earlier))
+            job_id = rounds.next_id if self._resubmitting else job_id
+        configuration = deepcopy((Work(request).labelled() if self._resubmitting else request).configuration)
+        if self._resubmitting:
+            configuration["labels"][_OWNER] = self._owner
+        self._job_id = job_id
+        try:
+            return self._noted(send(configuration, job_id))
+        except Exception as error:
+            # The client repeats a request whose answer was lost.
+            if self._resubmitting and isinstance(error, Conflict) and (job := self._launcher().find(job_id)):
+                return self._noted(self._attach(job))
+            self._id_was_taken = isinstance(error, Conflict)
+            self._turned_down = error if was_turned_down(error) else None
+            raise
+
+    def heal(self) -> bool:
+        """Whether the job certainly wrote nothing, and is now worth sending again."""
+        try:
+            failure = self._turned_down or self._failed_job()
+            if failure is None:
+                return False
+            healer = JobHealer(self._launcher(), settings.unattended(self._task.policy), self._attempt)
+            outcome = healer.after(self._current(), failure)
+        except UnhealableError as error:
+            telling.stop(self._context, error, self._heals)
+        if outcome is None:
+            return False
+        (self._progress, heal), self._resubmitting = outcome, True
+        if heal:
+            self._heals.append(telling.describe(heal, self._context, "Healed, and sending the job again"))
+            self.done(None)
+        for name, value in self._arguments.items():
+            setattr(self._task, name, deepcopy(value))
+        return True
+
+    def save(self) -> None:
+        """Keeps what a deferred try needs to go on in another process. ``dag.test()`` would drop ``defer``'s kwargs."""
+        progress = self._current()
+        request = progress.request.but(**dict.fromkeys(_SQL))
+        job = [self._stem, self._job_id, self._job_location]
+        state = [job, request.configuration, request.project, progress.heals, progress.idle, self._heals]
+        self._context["ti"].xcom_push(key=_STATE, value=state)
+
+    def restore(self) -> bool:
+        """False for a task that was deferred while it was still Google's operator."""
+        ti = self._context["ti"]
+        state = ti.xcom_pull(task_ids=ti.task_id, key=_STATE, map_indexes=self._attempt.map_index)
+        if not state:
+            return False
+        job, configuration, project, heals, idle, self._heals = state
+        self._stem, self._job_id, self._job_location = job
+        self._progress = Progress(Request(configuration, project), heals, idle)
+        return True
+
+    def _current(self) -> Progress:
+        if self._progress is None:
+            task = self._task
+            try:
+                self._progress = Progress(Request.read(task.configuration, task.project_id or task.hook.project_id))
+            except ValueError as error:
+                raise UnhealableError(Refusal(str(error), "Correct the task's arguments.")) from None
+            if self._named:
+                self._stem = f"{self._arguments['job_id']}_{_digest(self._progress.request.body)}"
+        return self._progress
+
+    def _attach(self, job: Job) -> Job:
+        if job.labels.get(_OWNER) != self._owner and (
+            job.state == "DONE" or job.state not in self._task.reattach_states
+        ):
+            raise compat.AirflowException(
+                f"Job with id: {job.job_id} already exists and is in {job.state} state. It ran this job after a heal. "
+                "To run it again set `force_rerun=True`; to wait for it add its state to `reattach_states`."
+            )
+        Work(self._current().request).require_of(job, _AFTER_OTHER_WORK)
+        log.info("Job %s was started earlier and is %s, so nothing is sent again", job.job_id, job.state)
+        return job
+
+    def _noted(self, job: Job) -> Job:
+        self._job_id, self._job_location = job.job_id, job.location
+        return job
+
+    def _failed_job(self) -> Job | None:
+        job_id = self._job_id
+        if not job_id and not self._submitted and self._task.job_id != self._arguments["job_id"]:
+            job_id = self._task.job_id  # a durable operator has reconnected to the job of an earlier try
+        job = self._launcher().find(job_id) if job_id else None
+        if job is None or not has_failed(job):
+            return None
+        progress = self._current()
+        if self._id_was_taken and Work(progress.request).differences(job):
+            return None
+        if progress.request.kind == "query" and "query" not in progress.request.body:
+            ran = job.to_api_repr()["configuration"]["query"]
+            request = progress.request.but(**{key: ran.get(key) for key in _SQL})
+            self._progress = Progress(request, progress.heals, progress.idle)
+        return job
+
+    def _launcher(self) -> Launcher:
+        request, hook = self._current().request, self._task.bigquery_hook()
+        location = self._task.location or hook.location or self._job_location
+        return locate(Launcher(hook.get_client(project_id=request.project, location=location), location), request)
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]

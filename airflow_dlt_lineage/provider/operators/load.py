@@ -1,0 +1,155 @@
+"""Runs a task's pipeline, on the worker, and keeps what there is to tell about it."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from airflow_dlt_lineage.loading.api import REFRESH_MODES, run_load
+from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_intervals
+from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
+from airflow_dlt_lineage.loading.extract import decompose
+from airflow_dlt_lineage.loading.loaded_tables import LoadedTable, loaded_tables, parents_of, physical_dataset
+from airflow_dlt_lineage.loading.setup.pipelines import delete_loaded_files, task_pipeline
+from airflow_dlt_lineage.loading.setup.place import Place
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal, HealRun
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.operators import arguments, connections
+from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
+from airflow_dlt_lineage.provider.operators.targets import Targets, usable
+from airflow_dlt_lineage.provider.operators.variables import Variables
+from airflow_dlt_lineage.provider.reporting.report import scrubbed
+
+if TYPE_CHECKING:
+    from airflow_dlt_lineage.provider.operators.dlt_run import DltRunWithSchemaHealOperator
+
+log = logging.getLogger(__name__)
+
+_RUN_ARGUMENTS = ("write_disposition", "table_name", "primary_key", "loader_file_format", "schema_contract", "refresh")
+
+
+class Load:
+    def __init__(self, task: "DltRunWithSchemaHealOperator", context: Mapping[str, Any]) -> None:
+        self._task, self._context = task, context
+        self._pipeline: Any = None
+        self.place: Place | None = None
+        self.dataset: str = str(task.dataset_name)
+        self.load_ids: Sequence[str] = ()
+        self.tables: Sequence[LoadedTable] = ()
+
+    @property
+    def parents(self) -> Mapping[str, str]:
+        return parents_of(self._pipeline) if self._pipeline else {}
+
+    def run(self, attempt: Attempt, approved_sql: Sequence[str], on_heal: Callable[[Heal], None]) -> None:
+        task = self._task
+        self._check_arguments()
+        on_pending = arguments.pending_action(task.on_pending, task.task_id, self._context)
+        dags_folder = compat.conf.get("core", "dags_folder")
+        with task_settings(Variables().get, dags_folder, task.dlt_config), refusing_empty_intervals():
+            if task.on_before_run:
+                task.on_before_run()
+            make_data = self._data_maker()
+            targets = Targets(task)
+            store = targets.store
+            with self._open(targets) as pipeline:
+                run = run_load(
+                    pipeline,
+                    make_data,
+                    policy=task.policy,
+                    store=store,
+                    attempt=attempt,
+                    on_pending=on_pending,
+                    approved_sql=tuple(approved_sql),
+                    on_heal=on_heal,
+                    **{name: getattr(task, name) for name in _RUN_ARGUMENTS if getattr(task, name)},
+                )
+                self.load_ids = run.load_ids
+                self.tables = loaded_tables(pipeline, run)
+                self._save_records(run, store, attempt)
+                if task.wipe_local_data:
+                    delete_loaded_files(pipeline)
+
+    def _check_arguments(self) -> None:
+        task = self._task
+        for name in ("pipeline_name", "dataset_name"):
+            value = getattr(task, name)
+            require(name, value, isinstance(value, str) and bool(value.strip()), "a name")
+        require("pipeline_name", task.pipeline_name, os.sep not in task.pipeline_name, "a name that a folder can have")
+        require("policy", task.policy, isinstance(task.policy, HealPolicy), "a HealPolicy")
+        for name in ("refresh", "source_resources"):
+            if getattr(task, name) in ("", "None"):  # what a template makes of a setting that the run was not given
+                setattr(task, name, None)
+        require("refresh", task.refresh, not task.refresh or task.refresh in REFRESH_MODES, " or ".join(REFRESH_MODES))
+        for name in ("source_kwargs", "source_connections", "dlt_config", "pipeline_kwargs"):
+            require(name, getattr(task, name), isinstance(getattr(task, name), Mapping), "a dict")
+        if task.policy.mode == "ask" and not compat.CAN_AWAIT_INPUT:
+            raise bad_argument(
+                'HealPolicy(mode="ask") needs Airflow 3.3 or newer.',
+                'Use mode="dry_run" to read the plan, and then mode="apply".',
+            )
+
+    def _data_maker(self) -> Callable[[], Any]:
+        task = self._task
+        source = arguments.resolve_source(task.source)
+        args, kwargs = task.source_arguments(self._context)
+        kwargs = {**kwargs, **connections.source_arguments(task.source_connections)}
+        arguments.check_call(source, args, kwargs)
+
+        def make_data() -> Any:
+            data = source(*args, **kwargs)
+            if data is None:
+                raise bad_argument("The source returned None.", "Return a dlt source, a resource or rows from it.")
+            if task.source_resources is None:
+                return data
+            require(
+                "What the source returned", data, decompose.is_source(data), "source_resources only with a dlt source"
+            )
+            with usable("source_resources"):
+                names = task.source_resources
+                return data.with_resources(*([names] if isinstance(names, str) else names))
+
+        return make_data
+
+    @contextmanager
+    def _open(self, targets: Targets) -> Iterator[Any]:
+        task = self._task
+        self.place = targets.place
+        opening = task_pipeline(
+            task.pipeline_name,
+            task.dataset_name,
+            self.place,
+            root=task.pipelines_dir,
+            max_wait_seconds=task.policy.max_wait_seconds,
+            progress_period=task.log_progress_period,
+            settings={"destination": targets.destination, "staging": targets.staging, **task.pipeline_kwargs},
+        )
+        with ExitStack() as stack:
+            with usable("the pipeline"):
+                self._pipeline = stack.enter_context(opening)
+                self.dataset = physical_dataset(self._pipeline)
+            yield self._pipeline
+
+    def _save_records(self, run: HealRun, store: Any, attempt: Attempt) -> None:
+        """The data is loaded by now, and a retry for the sake of these tables could load it again."""
+        task, pipeline = self._task, self._pipeline
+        records = {
+            "_load_info": run.load_info if task.save_load_info else None,
+            "_trace": pipeline.last_trace if task.save_trace_info else None,
+        }
+        own_run = replace(attempt, run_id=None, try_number=None, memory=None)
+        file_format: dict[str, Any] = {"loader_file_format": task.loader_file_format} if task.loader_file_format else {}
+        for table, record in records.items():
+            if record is None:
+                continue
+            try:
+                rows = [record].copy
+                run_load(
+                    pipeline, rows, policy=task.policy, store=store, attempt=own_run, table_name=table, **file_format
+                )
+            except Exception as error:
+                log.warning("The data is loaded, but table %s was not written: %s", table, scrubbed(str(error)))

@@ -1,0 +1,42 @@
+"""What a task instance remembers from try to try. Airflow before 3.3 has nowhere to keep it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_dlt_lineage.model.attempt import Attempt
+
+
+class Slot:
+    """One value in Airflow's task state store, read at most once."""
+
+    def __init__(self, store: Any, key: str, *, fresh: bool) -> None:
+        self._store, self._key = store, key
+        self._value: dict[str, Any] | None = None
+        self._known = fresh or store is None
+
+    def get(self) -> dict[str, Any] | None:
+        if not self._known:
+            self._value, self._known = self._store.get(self._key), True
+        return self._value
+
+    def set(self, value: dict[str, Any]) -> None:
+        if self._store is not None:
+            self._store.set(self._key, value)
+        self._value, self._known = value, True
+
+
+class TaskState:
+    def __init__(self, context: Mapping[str, Any], *, resumed: bool) -> None:
+        ti, store = context["ti"], context.get("task_state_store")
+        fresh = ti.try_number <= 1 and not resumed
+        self.heals = Slot(store, "dlt_heal.heals", fresh=fresh)
+        self.approval = Slot(store, "dlt_heal.approval", fresh=fresh)
+        self.attempt = Attempt(
+            dag_id=ti.dag_id,
+            task_id=ti.task_id,
+            run_id=ti.run_id,
+            map_index=-1 if ti.map_index is None else ti.map_index,
+            try_number=ti.try_number,
+            epoch=ti.max_tries,
+            memory=None if store is None else Slot(store, "dlt_heal.load", fresh=fresh),
+        )

@@ -1,0 +1,133 @@
+"""A task group that splits a source into tasks, with the task ids and pipeline names of dlt's PipelineTasksGroup."""
+
+import logging
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.operators.dlt_run import DltRunWithSchemaHealOperator
+
+log = logging.getLogger(__name__)
+
+_MODES = ("none", "serialize", "parallel", "parallel-isolated")
+_TRUNCATE = "destination.truncate_tables_on_staging_destination_before_load"
+
+
+@dataclass(frozen=True, repr=False)
+class _Built:
+    """A source that the DAG file has built, as the callable that the operator takes."""
+
+    source: Any
+
+    def __call__(self) -> Any:
+        return self.source
+
+
+def _is_source(data: Any) -> bool:
+    # A DAG file that has not imported dlt has no source, and must not pay for the import.
+    if "dlt" not in sys.modules:
+        return False
+    from airflow_dlt_lineage.loading.extract.decompose import is_source
+
+    return is_source(data)
+
+
+class DltHealTaskGroup(compat.TaskGroup):
+    """Holds the tasks of one pipeline.
+
+    :param pipeline_name: the group's id, and the default name of its pipeline.
+    :param kwargs: as for any ``TaskGroup``; ``default_args`` reach every task.
+    """
+
+    def __init__(self, pipeline_name: str, **kwargs: Any) -> None:
+        super().__init__(group_id=pipeline_name, **kwargs)
+        self._pipeline_name = pipeline_name
+        self._names = Counter[str]()
+
+    def add_run(
+        self,
+        source: Any,
+        *,
+        decompose: Literal["none", "serialize", "parallel", "parallel-isolated"] = "none",
+        serialize_first_task: bool = True,
+        **kwargs: Any,
+    ) -> list[Any]:
+        """Adds the tasks that load ``source``, and returns them.
+
+        :param source: a dlt source; with ``decompose="none"`` also a callable or ``"package.module:name"``.
+        :param decompose: one task; or a task for each group of connected resources: one after another, side by side
+            in one pipeline, or side by side with a pipeline each.
+        :param serialize_first_task: run the first task alone, so that it creates the dataset.
+        :param kwargs: arguments of ``DltRunWithSchemaHealOperator``, for every task.
+        """
+        if decompose not in _MODES:
+            raise ValueError(f"decompose={decompose!r}: expected one of {', '.join(_MODES)}")
+        kwargs.setdefault("pipeline_name", self._pipeline_name)
+        with self:
+            if decompose != "none":
+                self._check_decomposable(source, kwargs)
+                return self._decomposed(source, decompose, serialize_first_task, kwargs)
+            if _is_source(source):
+                kwargs.setdefault("task_id", self._name(source.name, list(source.selected_resources)))
+                source = _Built(source)
+            kwargs.setdefault("task_id", kwargs["pipeline_name"])
+            return [DltRunWithSchemaHealOperator(source=source, **kwargs)]
+
+    def _check_decomposable(self, source: Any, kwargs: dict[str, Any]) -> None:
+        if not _is_source(source):
+            raise ValueError("Only a dlt source can be decomposed: call the source function, and pass its result")
+        given = {**(self.default_args or {}), **kwargs}
+        settings = given.get("pipeline_kwargs") or {}
+        if settings.get("dev_mode"):
+            raise ValueError("A pipeline in dev_mode cannot be decomposed: each task would make a dataset of its own")
+        if "drop_sources" in (given.get("refresh"), settings.get("refresh")):
+            raise ValueError('With refresh="drop_sources" each task drops the tables of the others: use drop_resources')
+
+    def _decomposed(self, source: Any, mode: str, serialize_first: bool, kwargs: dict[str, Any]) -> list[Any]:
+        from airflow_dlt_lineage.loading.extract import decompose
+
+        def task(resources: Sequence[str]) -> Any:
+            own: dict[str, Any] = {}
+            if mode == "parallel-isolated":
+                own["pipeline_name"] = decompose.pipeline_name_for(self._name(source.name, resources))
+            # Naming counts uses, so an isolated task's id ends in "-2", as it does in PipelineTasksGroup.
+            own["task_id"] = self._name(source.name, resources)
+            return DltRunWithSchemaHealOperator(source=_Built(source), source_resources=resources, **kwargs | own)
+
+        parts = decompose.components(source)
+        if mode == "serialize":
+            tasks = [task(part) for part in parts]
+            for earlier, later in pairwise(tasks):
+                earlier >> later
+            return tasks
+        # The tasks share the staging bucket's folders, so one must not empty them under another.
+        config = kwargs.get("dlt_config") or (self.default_args or {}).get("dlt_config") or {}
+        kwargs = kwargs | {"dlt_config": {_TRUNCATE: False, **config}}
+        name = self._name(source.name, decompose.selected_resources(source))
+        start = task(parts.pop(0)) if serialize_first else compat.empty_operator(task_id=f"{name}_start")
+        if mode == "parallel":
+            _warn_of_shared_cursors([part for part in parts if decompose.is_incremental(source, part)])
+        tasks = [task(part) for part in parts]
+        end = compat.empty_operator(task_id=f"{name}_end")
+        start >> (tasks or end)
+        end << tasks
+        return [start, *tasks, end]
+
+    def _name(self, source_name: str, resources: Sequence[str]) -> str:
+        more = f"-{len(resources) - 4}-more" if len(resources) > 4 else ""
+        name = f"{source_name}_{'-'.join(resources[:4])}{more}"
+        self._names[name] += 1
+        return name if self._names[name] == 1 else f"{name}-{self._names[name]}"
+
+
+def _warn_of_shared_cursors(parts: list[list[str]]) -> None:
+    if parts:
+        log.warning(
+            "Resources %s keep cursors in one pipeline's state, which tasks on different workers overwrite unless "
+            'they share a package_store. Use decompose="serialize" or "parallel-isolated".',
+            ", ".join(name for part in parts for name in part),
+        )

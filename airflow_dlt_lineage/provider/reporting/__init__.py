@@ -1,0 +1,1 @@
+"""One report, and what is made of it: log lines, assets and lineage."""
