@@ -128,24 +128,44 @@ class LocalBigQuery:
         *,
         message: str = "The stand-in was told to fail this request",
         reason: str | None = None,
-        status: int = 400,
+        status: int | None = None,
         times: int | None = 1,
         after: int = 0,
         details: Sequence[str] = (),
         on_submit: bool = False,
+        answer_lost: bool = False,
     ) -> None:
         """Fails `times` requests (None: all) without effect, once `after` matching ones have passed.
 
         `match` is searched for in the SQL and in "dataset.table". A job is created and fails, with `details` in
         `status.errors`; with `on_submit` its submission is refused instead, and no job exists.
+        With `answer_lost` the request does take effect, and the error is sent in place of its answer.
+        `status` is 400 by default, and 503 for a lost answer.
         """
+        if on_submit and answer_lost:
+            raise ValueError("A request is either refused (on_submit) or takes effect (answer_lost)")
+        status = status or (503 if answer_lost else 400)
         reason = reason or _REASONS.get(status) or ("invalidQuery" if kind == "query" else "invalid")
         error = {"status": status, "reason": reason, "message": message, "details": list(details)}
-        self._call("fail", rule={**_rule(kind, _KINDS, match, times, after), "on_submit": on_submit}, error=error)
+        rule = {**_rule(kind, _KINDS, match, times, after), "on_submit": on_submit, "answer_lost": answer_lost}
+        self._call("fail", rule=rule, error=error)
 
-    def hold(self, kind: str = "query", match: str | None = None, *, after: int = 0, times: int | None = 1) -> None:
-        """Keeps matching jobs RUNNING, with no effect, until `release` or a cancellation."""
-        self._call("hold", **_rule(kind, _JOBS, match, times, after))
+    def hold(
+        self,
+        kind: str = "query",
+        match: str | None = None,
+        *,
+        after: int = 0,
+        times: int | None = 1,
+        statements: int = 0,
+    ) -> None:
+        """Keeps matching jobs RUNNING until `release` or a cancellation.
+
+        A held job has had no effect, except that a query has run its first `statements`. Cancelling leaves those done.
+        """
+        if statements and kind != "query":
+            raise ValueError("Only a query has statements")
+        self._call("hold", **_rule(kind, _JOBS, match, times, after), statements=statements)
 
     def release(self) -> None:
         """Runs the held jobs, and holds no more."""

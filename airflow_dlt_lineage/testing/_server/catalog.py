@@ -14,6 +14,8 @@ from .errors import ApiError, Json, duplicate, invalid, not_found
 from .fields import arrow_schema
 from .switches import Switches
 
+_MAX_DESCRIPTION = 16_384
+
 
 def now_ms() -> str:
     return str(time.time_ns() // 1_000_000)
@@ -50,6 +52,8 @@ class Table:
     created: str = field(default_factory=now_ms)
     modified: str = ""
     streaming_until: float = 0
+    #: How many of its rows lie in the streaming buffer until then.
+    streamed: int = 0
     #: When the table was last updated, for the rate limit.
     updates: tuple[float, ...] = ()
     #: Earlier schemas and when each was replaced, for a lagging INFORMATION_SCHEMA.
@@ -81,6 +85,10 @@ class Table:
     @property
     def streaming(self) -> bool:
         return time.monotonic() < self.streaming_until
+
+    @property
+    def buffered(self) -> int:
+        return self.streamed if self.streaming else 0
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -157,6 +165,8 @@ class Catalog:
     def put(self, table: Table, *, dml: bool = False) -> Table:
         if not re.fullmatch(r"[^\x00-\x1f!-,./:-@\[-^`{-~]{1,1024}", table.ref.table):
             raise invalid(f'Invalid table ID "{table.ref.table}".')
+        if len(table.options.get("description") or "") > _MAX_DESCRIPTION:
+            raise invalid(f"Descriptions can be at most {_MAX_DESCRIPTION} characters long.")
         dataset = self.dataset(table.ref.project, table.ref.dataset)
         before, now = self.find(table.ref), time.monotonic()
         updates: tuple[float, ...] = ()

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from .errors import ApiError, Json
 
+#: In the record of a request under way: the error to send in place of its answer.
+LOST = "lost"
+
 
 @dataclass
 class Rule:
@@ -16,6 +19,9 @@ class Rule:
     after: int
     error: ApiError | None = None
     on_submit: bool = False
+    answer_lost: bool = False
+    #: How many statements a held query has run.
+    statements: int = 0
 
     def takes(self, record: Json) -> bool:
         if self.times == 0 or self.kind not in (None, record["kind"]):
@@ -38,9 +44,16 @@ class Controls:
     holds: list[Rule] = field(default_factory=list)
     cancelled: list[str] = field(default_factory=list)
     latency: float = 0
+    #: When each object was last written, while that is limited.
+    object_writes: dict[str, float] = field(default_factory=dict)
 
     def fault(self, record: Json) -> Rule | None:
-        return next((rule for rule in self.faults if rule.takes(record)), None)
+        """The fault that stops this request. One that only loses the answer is noted in the record instead."""
+        rule = next((rule for rule in self.faults if rule.takes(record)), None)
+        if rule and rule.answer_lost:
+            record[LOST] = rule.error
+            return None
+        return rule
 
-    def is_held(self, record: Json) -> bool:
-        return any(rule.takes(record) for rule in self.holds)
+    def hold(self, record: Json) -> Rule | None:
+        return next((rule for rule in self.holds if rule.takes(record)), None)

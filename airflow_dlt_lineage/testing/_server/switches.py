@@ -21,5 +21,6 @@ class Switches:
 
     # Limits.
     table_update_rate_limit: bool = False
+    object_write_interval: float = 0
     information_schema_lag: float = 0
     max_partitions_per_job: int = 4000

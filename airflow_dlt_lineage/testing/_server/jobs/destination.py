@@ -85,7 +85,8 @@ class Destination:
             )
         kept = rows.conform(self._kept_rows(table), fields)
         options = {k: v for k, v in table.options.items() if k != "tableConstraints" or not self._replaces_schema}
-        self._context.save(replace(written, data=pa.concat_tables([kept, data]).combine_chunks(), options=options))
+        data, streamed = pa.concat_tables([kept, data]).combine_chunks(), min(table.streamed, len(kept))
+        self._context.save(replace(written, data=data, options=options, streamed=streamed))
 
     def _kept_rows(self, table: Table) -> pa.Table:
         if self.disposition == "WRITE_APPEND":

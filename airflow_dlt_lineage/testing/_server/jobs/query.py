@@ -29,16 +29,16 @@ def join_session(state: State, context: Context, config: Json) -> str | None:
     return session_id
 
 
+def begin(context: Context, config: Json, statements: int) -> None:
+    """Runs the first statements, and leaves the rest to `run`."""
+    script.run(context, _prepare(context, config), statements)
+
+
 def run(context: Context, config: Json) -> tuple[Json, Result | None]:
     """Runs the SQL, and returns the job's statistics and its rows."""
-    sql = config.get("query") or ""
+    sql = _prepare(context, config)
     pieces = split(sql)
     selects = len(pieces) == 1 and Cursor(pieces[0]).token.text.upper() in ("SELECT", "WITH", "(")
-    if config.get("useLegacySql") or config.get("tableDefinitions"):
-        raise unsupported("legacy SQL or tableDefinitions")
-    context.default_dataset = config.get("defaultDataset") or {}
-    context.parameters = config.get("queryParameters") or []
-    context.byte_limit = int(config.get("maximumBytesBilled") or 0)
     destination = None
     if config.get("destinationTable"):
         if not selects:
@@ -48,6 +48,15 @@ def run(context: Context, config: Json) -> tuple[Json, Result | None]:
     if destination and outcome.result:
         _write(context, destination, outcome.result)
     return _statistics(context, outcome), outcome.result
+
+
+def _prepare(context: Context, config: Json) -> str:
+    if config.get("useLegacySql") or config.get("tableDefinitions"):
+        raise unsupported("legacy SQL or tableDefinitions")
+    context.default_dataset = config.get("defaultDataset") or {}
+    context.parameters = config.get("queryParameters") or []
+    context.byte_limit = int(config.get("maximumBytesBilled") or 0)
+    return config.get("query") or ""
 
 
 def _write(context: Context, destination: Destination, result: Result) -> None:

@@ -3,6 +3,7 @@
 import re
 import traceback
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..catalog import now_ms
@@ -39,6 +40,7 @@ class Job:
             "jobReference": self.reference,
             "configuration": {**self.configuration, "jobType": self.kind.upper()},
             "status": status,
+            "user_email": (self.record["token"] or "").removeprefix("token-of-"),
             "statistics": self.statistics,
         }
 
@@ -51,10 +53,11 @@ class Jobs:
         #: jobs.query runs once for each requestId.
         self.by_request: dict[str, Job] = {}
 
-    def get(self, project: str, job_id: str) -> Job:
-        if (project, job_id) not in self.all:
+    def get(self, project: str, job_id: str, location: str | None) -> Job:
+        job, searched = self.all.get((project, job_id)), (location.upper(),) if location else ("US", "EU")
+        if job is None or job.reference["location"].upper() not in searched:
             raise not_found(f"Job {project}:{job_id}")
-        return self.all[project, job_id]
+        return job
 
     def submit(self, project: str, body: Json, record: Json, upload: bytes | None = None) -> Job:
         job = self._new_job(project, body, record, upload)
@@ -70,9 +73,12 @@ class Jobs:
             job.statistics["sessionInfo"] = {"sessionId": session}
         if fault:
             self._finish(job, fault.error)
-        elif not job.context.dry and controls.is_held(record):
-            self.held.append(job)
-            self._state.changed.notify_all()
+        elif not job.context.dry and (hold := controls.hold(record)):
+            if hold.statements:
+                self._run(job, hold.statements)
+            if not job.done:
+                self.held.append(job)
+                self._state.changed.notify_all()
         else:
             self._run(job)
         on_post = job.kind == "load" and self._state.catalog.switches.schema_mismatch_on_post
@@ -107,14 +113,18 @@ class Jobs:
         context = Context(
             self._state.catalog, self._state.engine, project, given.get("location"), dry=record["dry_run"]
         )
-        reference = {"projectId": project, "jobId": job_id, "location": given.get("location") or "US"}
-        if not given.get("location") and (dataset := self._state.catalog.datasets.get(_dataset_of(config, project))):
-            reference["location"] = dataset.resource["location"]
+        datasets = self._state.catalog.datasets
+        locations = (datasets[key].resource["location"] for key in _datasets_of(config, project) if key in datasets)
+        reference = {"projectId": project, "jobId": job_id, "location": given.get("location") or next(locations, "US")}
         return Job(reference, configuration, kind, context, record, upload)
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: Job, statements: int | None = None) -> None:
+        """Runs a job to its end, or only the first `statements` of a query."""
         config = job.configuration[job.kind]
         try:
+            if statements:
+                query.begin(job.context, config, statements)
+                return
             if job.kind == "query":
                 statistics, job.result = query.run(job.context, config)
             elif job.kind == "load":
@@ -147,9 +157,13 @@ class Jobs:
             self._finish(job, ApiError(499, "stopped", "Job execution was cancelled: User requested cancellation"))
 
 
-def _dataset_of(config: Json, project: str) -> tuple[str, str]:
+def _datasets_of(config: Json, project: str) -> Iterator[tuple[str, str]]:
+    """What a job may take its location from: the dataset that it is given, then those that its SQL seems to name."""
     given = config.get("destinationTable") or config.get("defaultDataset") or {}
-    return given.get("projectId") or project, given.get("datasetId", "")
+    yield given.get("projectId") or project, given.get("datasetId", "")
+    for path in re.findall(r"(?<![\w-])[\w-]+(?:\.[\w-]+)+", (config.get("query") or "").replace("`", "")):
+        first, second, *_ = path.split(".")
+        yield from ((first, second), (project, first))
 
 
 def _check_labels(labels: Json) -> None:

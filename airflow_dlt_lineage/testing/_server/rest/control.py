@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict, replace
 
 from ..catalog import Ref
-from ..controls import Controls, Rule
+from ..controls import LOST, Controls, Rule
 from ..errors import ApiError, Json, invalid
 from ..switches import Switches
 from .routing import Call, route
@@ -20,7 +20,7 @@ def reset(call: Call) -> Json:
 
 @route("POST", "/stand-in/requests", None)
 def requests(call: Call) -> Json:
-    return {"requests": [dict(record) for record in call.state.controls.log]}
+    return {"requests": [{k: v for k, v in record.items() if k != LOST} for record in call.state.controls.log]}
 
 
 @route("POST", "/stand-in/fail", None)
@@ -70,5 +70,6 @@ def configure(call: Call) -> Json:
 def streaming_buffer(call: Call) -> Json:
     catalog = call.state.catalog
     table = catalog.get(Ref(*call.json["table"]))
-    catalog.put(replace(table, streaming_until=time.monotonic() + call.json["seconds"]), dml=True)
+    until = time.monotonic() + call.json["seconds"]
+    catalog.put(replace(table, streaming_until=until, streamed=table.buffered), dml=True)
     return {}

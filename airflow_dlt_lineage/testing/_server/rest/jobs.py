@@ -3,9 +3,10 @@
 from ..errors import Json
 from ..jobs.registry import Job
 from . import uploads
-from .routing import PROJECT, Call, Reply, page, route
+from .routing import PROJECT, Call, Reply, route
 from .tables import page_of_rows
 
+_PAGE, _LARGEST_PAGE = 50, 1000
 _JOB_MEMBERS = ("labels", "dryRun", "jobTimeoutMs")
 _REQUEST_MEMBERS = ("location", "requestId", "timeoutMs", "maxResults", "formatOptions", "jobCreationMode", "kind")
 
@@ -22,12 +23,12 @@ def upload(call: Call, project: str) -> Json | Reply:
 
 @route("GET", PROJECT + "/jobs/{job_id}", "job")
 def get(call: Call, project: str, job_id: str) -> Json:
-    return call.jobs.get(project, job_id).resource()
+    return call.jobs.get(project, job_id, call.query.get("location")).resource()
 
 
 @route("POST", PROJECT + "/jobs/{job_id}/cancel", "cancel")
 def cancel(call: Call, project: str, job_id: str) -> Json:
-    job = call.jobs.get(project, job_id)
+    job = call.jobs.get(project, job_id, call.query.get("location"))
     call.jobs.cancel(job)
     return {"kind": "bigquery#jobCancelResponse", "job": job.resource()}
 
@@ -36,16 +37,20 @@ def cancel(call: Call, project: str, job_id: str) -> Json:
 def list_(call: Call, project: str) -> Json:
     states = {state.lower() for state in call.query_lists.get("stateFilter", ("done", "running"))}
     earliest, latest = int(call.query.get("minCreationTime", 0)), int(call.query.get("maxCreationTime", 2**63))
-    candidates = call.jobs.all.values() if "done" in states else call.jobs.held
-    listed = [
-        {**job.resource(), "state": "DONE" if job.done else "RUNNING"}
-        for job in reversed(candidates)
+    # A page's token is the place of its first job, which newer jobs do not move.
+    start = int(call.query.get("pageToken") or len(call.jobs.all))
+    found = [
+        (place, job)
+        for place, job in reversed(list(enumerate(call.jobs.all.values(), 1))[:start])
         if job.reference["projectId"] == project
+        and (call.flag("allUsers") or job.record["token"] == call.record["token"])
         and ("done" if job.done else "running") in states
         and earliest <= int(job.statistics["creationTime"]) <= latest
         and not call.query.get("parentJobId")
     ]
-    return page(call, "jobs", listed)
+    size = min(int(call.query.get("maxResults") or _PAGE), _LARGEST_PAGE)
+    listed = [{**job.resource(), "state": "DONE" if job.done else "RUNNING"} for _, job in found[:size]]
+    return {"jobs": listed} | ({"nextPageToken": str(found[size][0])} if len(found) > size else {})
 
 
 @route("POST", PROJECT + "/queries", "submit")
@@ -66,7 +71,7 @@ def query(call: Call, project: str) -> Json:
 
 @route("GET", PROJECT + "/queries/{job_id}", "job")
 def results(call: Call, project: str, job_id: str) -> Json:
-    job = call.jobs.get(project, job_id)
+    job = call.jobs.get(project, job_id, call.query.get("location"))
     _wait(call, job, min(int(call.query.get("timeoutMs", 10_000)), 10_000))
     return _results(job, call.query, micros=call.flag("formatOptions.useInt64Timestamp"))
 

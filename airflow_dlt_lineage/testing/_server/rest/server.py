@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from ..controls import LOST
 from ..errors import ApiError, Json, unsupported
 from ..jobs.registry import Jobs
 from ..state import State
@@ -84,14 +85,14 @@ class _Handler(BaseHTTPRequestHandler):
         query = {key: values[0] for key, values in lists.items()}
         try:
             reply = self._route(Call(self.server.state, self.server.jobs, query, lists, self.headers, body, record))
-            return reply if isinstance(reply, Reply) else Reply(200, reply)
         except ApiError as raised:
-            error = raised
+            reply = _failure(record, raised)
         except Exception as raised:
             traceback.print_exc()
-            error = unsupported(f"this request, and broke on it: {raised!r}")
-        record.update(failed=True, error=error.message)
-        return Reply(error.status, error.body())
+            reply = _failure(record, unsupported(f"this request, and broke on it: {raised!r}"))
+        if lost := record.pop(LOST, None):
+            return Reply(lost.status, lost.body())
+        return reply if isinstance(reply, Reply) else Reply(200, reply)
 
     def _route(self, call: Call) -> Json | Reply:
         record, controls = call.record, call.state.controls
@@ -100,7 +101,9 @@ class _Handler(BaseHTTPRequestHandler):
             if self.command in route.methods and (match := route.pattern.fullmatch(path)):
                 names = {key: unquote(value) for key, value in match.groupdict().items()}
                 if route.kind:
-                    table = f"{names['dataset']}.{names['table']}" if "table" in names else None
+                    created = call.json.get("tableReference", {}) if route.kind == "create" else {}
+                    name = names.get("table") or created.get("tableId")
+                    table = name and f"{names['dataset']}.{name}"
                     record.update(kind=route.kind, table=table, job_id=names.get("job_id"))
                     controls.log.append(record)
                     if route.kind not in ("submit", "upload") and (fault := controls.fault(record)) and fault.error:
@@ -109,3 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return reply
         controls.log.append(record)
         raise unsupported(f"{self.command} {path}")
+
+
+def _failure(record: Json, error: ApiError) -> Reply:
+    record.update(failed=True, error=error.message)
+    return Reply(error.status, error.body())

@@ -33,9 +33,19 @@ def _check_generation(call: Call, bucket: str, name: str) -> None:
         raise ApiError(412, "conditionNotMet", "At least one of the pre-conditions you specified did not hold.")
 
 
+def _count_write(call: Call, bucket: str, name: str) -> None:
+    if not (interval := call.state.catalog.switches.object_write_interval) or call.record["kind"] != "storage":
+        return
+    writes, path, now = call.state.controls.object_writes, f"{bucket}/{name}", time.monotonic()
+    if path in writes and now - writes[path] < interval:
+        raise ApiError(429, "rateLimitExceeded", f"The object {path} exceeded the rate limit for object mutations.")
+    writes[path] = now
+
+
 def _store(call: Call, bucket: str, metadata: Json, data: bytes) -> Json:
     name, generation = metadata["name"], str(time.time_ns() // 1000)
     _check_generation(call, bucket, name)
+    _count_write(call, bucket, name)
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     resource = {
         "contentType": "application/octet-stream",
@@ -123,5 +133,6 @@ def get(call: Call, bucket: str, name: str) -> Json | Reply:
 def delete(call: Call, bucket: str, name: str) -> Reply:
     _blob(call, bucket, name)
     _check_generation(call, bucket, name)
+    _count_write(call, bucket, name)
     del _objects(call, bucket)[name]
     return Reply(204)

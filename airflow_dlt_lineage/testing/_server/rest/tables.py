@@ -33,14 +33,14 @@ def _resource(call: Call, table: Table) -> Json:
         "location": call.state.catalog.dataset(*table.ref[:2]).resource["location"],
         "creationTime": table.created,
         "lastModifiedTime": table.modified,
-        "numRows": str(len(table.data)),
+        "numRows": str(len(table.data) - table.buffered),
         "numBytes": str(sum(table.sizes.values())),
         "schema": {"fields": table.fields},
     }
     if table.requires_filter:
         resource["requirePartitionFilter"] = True
     if table.streaming:
-        estimates = {"estimatedRows": resource["numRows"], "estimatedBytes": resource["numBytes"]}
+        estimates = {"estimatedRows": str(table.buffered), "estimatedBytes": resource["numBytes"]}
         resource["streamingBuffer"] = {**estimates, "oldestEntryTime": table.modified}
     return resource
 
@@ -53,7 +53,6 @@ def _options(body: Json) -> Json:
 def insert(call: Call, project: str, dataset: str) -> Json:
     catalog = call.state.catalog
     ref = Ref.of({**call.json.get("tableReference", {}), "datasetId": dataset}, project)
-    call.record["table"] = f"{dataset}.{ref.table}"
     if catalog.find(ref):
         raise duplicate(f"Table {ref}")
     fields, options = (call.json.get("schema") or {}).get("fields") or [], patched({}, _options(call.json))
@@ -138,9 +137,8 @@ def insert_all(call: Call, project: str, dataset: str, table: str) -> Json:
     if good:
         added = rows.conform(pa.Table.from_pylist(good, found.data.schema), found.fields)
         until = time.monotonic() + _STREAMING_SECONDS
-        call.state.catalog.put(
-            replace(found, data=pa.concat_tables([found.data, added]), streaming_until=until), dml=True
-        )
+        data, streamed = pa.concat_tables([found.data, added]), found.buffered + len(added)
+        call.state.catalog.put(replace(found, data=data, streaming_until=until, streamed=streamed), dml=True)
     call.record["failed"] = bool(errors)
     return {"insertErrors": [{"index": index, "errors": [error]} for index, error in errors.items()]} if errors else {}
 

@@ -5,6 +5,7 @@ import re
 import uuid
 from collections.abc import Callable
 
+from ..controls import LOST
 from ..errors import Json, invalid, not_found
 from .routing import Call, Reply
 
@@ -49,5 +50,6 @@ def _chunk(call: Call, finish: Callable[[Json, bytes], Json]) -> Json | Reply:
         return Reply(308, headers={"Range": f"bytes=0-{len(data) - 1}"} if data else {})
     # Kept after a 5xx, to which a client answers by sending the chunk again.
     reply = finish(metadata, bytes(data))
-    del call.state.uploads[upload_id]
+    if LOST not in call.record:
+        del call.state.uploads[upload_id]
     return reply

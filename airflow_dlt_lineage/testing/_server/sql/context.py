@@ -42,6 +42,9 @@ class Context:
     processed: int = 0
     billed: int = 0
     row_count: int | None = None
+    #: How many statements of the job have run, and what the last one gave.
+    ran: int = 0
+    last: Outcome = field(default_factory=lambda: Outcome("SCRIPT"))
     referenced: dict[Ref, None] = field(default_factory=dict)
 
     def ref(self, path: list[str]) -> Ref:

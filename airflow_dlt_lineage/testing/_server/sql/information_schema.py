@@ -55,7 +55,8 @@ def _rows(name: str, table: Table, lag: float) -> Iterator[tuple[Any, ...]]:
             yield kind, datetime.fromtimestamp(int(table.created) / 1000, UTC)
         case "__TABLES__":
             number = ("TABLE", "VIEW", "EXTERNAL").index(table.type) + 1
-            yield int(table.created), int(table.modified), len(table.data), sum(table.sizes.values()), number
+            count = len(table.data) - table.buffered
+            yield int(table.created), int(table.modified), count, sum(table.sizes.values()), number
         case "PARTITIONS" if table.partition_column:
             counts = pa.array(partitions.of_rows(table, table.data), pa.string()).value_counts()
             yield from ((count["values"], count["counts"]) for count in counts.to_pylist())

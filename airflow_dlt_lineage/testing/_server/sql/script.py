@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
 from ..emulator import parse_script
 from ..emulator import script_ast as ast
@@ -23,17 +22,20 @@ class _Stop(Exception):
     """Ends a script without an error."""
 
 
-def run(context: Context, sql: str) -> Outcome:
+def run(context: Context, sql: str, upto: int | None = None) -> Outcome:
+    """Runs the statements that have not run yet, or those among the first `upto`."""
     pieces = split(_with_named_parameters(context, sql))
     if not pieces:
         raise invalid_query("Syntax error: Unexpected end of script at [1:1]")
     procedural = any(_PROCEDURAL.match(piece) for piece in pieces)
-    if len(pieces) == 1 and not procedural:
-        return _statement(context, pieces[0])
-    script = _Script(context)
-    with suppress(_Stop):
-        script.run(parse_script(";\n".join(pieces) + ";") if procedural else map(ast.SqlStmt, pieces))
-    return Outcome("SCRIPT", script.last.result)
+    statements = parse_script(";\n".join(pieces) + ";") if procedural else tuple(map(ast.SqlStmt, pieces))
+    due = statements[context.ran : upto]
+    context.ran += len(due)
+    try:
+        _Script(context).run(due)
+    except _Stop:
+        context.ran = len(statements)
+    return context.last if len(pieces) == 1 and not procedural else Outcome("SCRIPT", context.last.result)
 
 
 def _with_named_parameters(context: Context, sql: str) -> str:
@@ -48,7 +50,7 @@ def _with_named_parameters(context: Context, sql: str) -> str:
 
 class _Script:
     def __init__(self, context: Context) -> None:
-        self._context, self.last = context, Outcome("SCRIPT")
+        self._context = context
 
     def run(self, statements: Iterable[ast.Statement]) -> None:
         for statement in statements:
@@ -58,8 +60,8 @@ class _Script:
         context = self._context
         match statement:
             case ast.SqlStmt(sql):
-                self.last = _statement(context, sql)
-                if context.dry and self.last.statement_type.startswith(_DDL):
+                context.last = _statement(context, sql)
+                if context.dry and context.last.statement_type.startswith(_DDL):
                     raise _Stop
             case ast.DeclareStmt(names, kind, default):
                 value = evaluate(context, f"CAST({default or 'NULL'} AS {kind})" if kind else default or "NULL")
