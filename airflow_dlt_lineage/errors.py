@@ -3,6 +3,7 @@
 from typing import Any
 
 from airflow_dlt_lineage.model.plan import Plan, Refusal
+from airflow_dlt_lineage.model.refusal import Remedy
 
 _SHOWN = 20
 
@@ -32,6 +33,12 @@ class UnhealableError(Exception):
     @property
     def column(self) -> str | None:
         return next((r.column for r in self.refusals if r.column), None)
+
+    @property
+    def remedies(self) -> tuple[Remedy, ...]:
+        """Those of every refusal, each once. Those that lose nothing come first."""
+        found = dict.fromkeys(remedy for refusal in self.refusals for remedy in refusal.remedies)
+        return tuple(sorted(found, key=lambda remedy: remedy.loses is not None))
 
     def __str__(self) -> str:
         lines = [str(refusal) for refusal in self.refusals[:_SHOWN]]

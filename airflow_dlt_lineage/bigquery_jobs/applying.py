@@ -55,7 +55,7 @@ class Applier:
             yield f"-- the job for {table}: " + (f"send {column} as NULLABLE" if column else "send an explicit schema")
         elif isinstance(change, AddColumn):
             nested = f"-- a schema update of {table}: add {column} {' '.join(change.sql_type.split())}"
-            yield from [nested] if "." in change.column else self._warehouse.add_sql(change.table, [change])
+            yield from [nested] if "." in change.column else change.statements([change], self._warehouse)
         elif isinstance(change, DropNotNull):
             nested = f"-- a schema update of {table}: make {column} NULLABLE"
-            yield from [nested] if "." in change.column else self._warehouse.relax_sql(change.table, [change])
+            yield from [nested] if "." in change.column else change.statements([change], self._warehouse)

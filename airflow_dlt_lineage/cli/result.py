@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
@@ -59,15 +59,11 @@ def count(number: int, noun: str) -> str:
 
 
 def refusal_data(refusals: Iterable[Refusal]) -> list[dict[str, Any]]:
-    return [asdict(_redacted(refusal)) for refusal in refusals]
+    return [refusal.edited(redact).to_dict() for refusal in refusals]
 
 
 def refusal_lines(refusals: Sequence[Refusal]) -> Iterator[str]:
-    yield from (str(_redacted(refusal)) for refusal in refusals)
+    yield from (str(refusal.edited(redact)) for refusal in refusals)
     for setting, option in _OPTIONS.items():
         if any(setting in refusal.cause + refusal.way_out for refusal in refusals):
             yield f"On the command line, {setting} is {option}."
-
-
-def _redacted(refusal: Refusal) -> Refusal:
-    return replace(refusal, cause=redact(refusal.cause), way_out=redact(refusal.way_out))

@@ -13,7 +13,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_de
 
 from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
 from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, DropNotNull
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, Stage
 from airflow_dlt_lineage.model.plan import Plan, Refusal, Step
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Filled, Heal
@@ -101,7 +101,7 @@ class Healer:
         for stage, group in groupby(plan.steps, lambda step: step.stage):
             steps = list(group)
             done.update(zip(steps, self._in_threads([partial(self._step, step) for step in steps]), strict=True))
-            if stage == 0:
+            if stage == Stage.COLUMNS:
                 self.wait_visible([(c.table, c.column) for c in plan.changes if isinstance(c, AddColumn)])
         return done
 
@@ -123,9 +123,8 @@ class Healer:
         return Filled(fill.table, sum(o.rows for o in outcomes), orphans, sum(o.bytes_billed for o in outcomes))
 
     def _verify(self, plan: Plan, trigger: str | None) -> None:
-        altered = [change for change in plan.changes if not isinstance(change, Backfill)]
-        live = self.patiently(lambda: self._warehouse.inspect(change.table for change in altered))
-        if lost := [change for change in altered if not _all_made([change], live)]:
+        live = self.patiently(lambda: self._warehouse.inspect(change.table for change in plan.changes))
+        if lost := [change for change in plan.changes if not change.is_made(live.get(change.table))]:
             way_out = "Look for something else that rewrites this table's schema, then rerun."
             refusals = (Refusal(f"the change did not last ({c}).", way_out, str(c.table), c.column) for c in lost)
             raise UnhealableError(*refusals, plan=plan, trigger=trigger)
@@ -159,16 +158,7 @@ def is_interrupt(error: BaseException) -> bool:
 
 
 def _all_made(changes: Iterable[Change], live: dict[TableRef, LiveTable]) -> bool:
-    def made(change: Change) -> bool:
-        table = live.get(change.table)
-        if table is None or isinstance(change, Backfill):
-            return False
-        if change.column is None:
-            return True
-        column = table.column(change.column)
-        return column is not None and (column.nullable or not isinstance(change, DropNotNull))
-
-    return all(map(made, changes))
+    return all(change.shows_in_catalog and change.is_made(live.get(change.table)) for change in changes)
 
 
 def _passes_with_time(error: BaseException) -> bool:

@@ -1,11 +1,45 @@
-"""Ways out that several refusals share."""
+"""Remedies that several refusals share. ``first`` is what a person must do beforehand, with no full stop."""
+
+from typing import Any
+
+from airflow_dlt_lineage.model.refusal import Remedy
 
 SET_ASIDE = 'set the waiting load aside (on_pending="set_aside"; in Airflow, trigger with {"dlt_pending": "set_aside"})'
+TRUST = 'load regardless (on_pending="trust"; in Airflow, trigger with {"dlt_pending": "trust"})'
 REFRESH = (
     'run this resource alone (source_resources, or with_resources) and once with refresh="drop_resources", which '
     "drops the tables of every resource in that run and loads them from the start"
 )
 REVERT_OR_REFRESH = f"Either {REFRESH}; or undo the change and {SET_ASIDE}."
-#: Ends a heal's warning. The history is searched for these words, so they must stay as they are.
 SHARED_TABLE = "It is searched for NULL root keys before every merge."
-TRUST = 'load regardless (on_pending="trust"; in Airflow, trigger with {"dlt_pending": "trust"})'
+_DELETE = (
+    'set the waiting load aside and delete the rows that it appended (on_pending="set_aside_and_delete"; '
+    'in Airflow, trigger with {"dlt_pending": "set_aside_and_delete"})'
+)
+_WAITING_ROWS = "any rows of the waiting load that the source does not give again"
+
+
+def set_aside(first: str = "") -> Remedy:
+    return Remedy("set_aside", _sentence(first, SET_ASIDE), loses=_WAITING_ROWS)
+
+
+def set_aside_and_delete(first: str = "") -> Remedy:
+    return Remedy("set_aside_and_delete", _sentence(first, _DELETE), loses=_WAITING_ROWS)
+
+
+def trust(first: str = "", loses: str | None = "the check that no row is loaded twice") -> Remedy:
+    return Remedy("trust", _sentence(first, TRUST), loses=loses)
+
+
+def refresh(first: str = "") -> Remedy:
+    return Remedy("refresh", _sentence(first, REFRESH), loses="every stored row that the source no longer has")
+
+
+def setting(name: str, purpose: str, sql: tuple[str, ...] = (), loses: str | None = None, **policy: Any) -> Remedy:
+    """A rerun with these arguments of ``HealPolicy``. ``purpose`` completes "To …"."""
+    arguments = ", ".join(f"{key}={value!r}" for key, value in policy.items())
+    return Remedy(name, f"To {purpose}, set HealPolicy({arguments}) and rerun.", sql, loses, policy)
+
+
+def _sentence(first: str, action: str) -> str:
+    return f"{first}, then {action}." if first else f"{action[0].upper()}{action[1:]}."

@@ -1,29 +1,14 @@
 """A plan: a frozen value that serializes, has a fingerprint, and reads as SQL or as prose."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from airflow_dlt_lineage.model.changes import Change
+from airflow_dlt_lineage.model.refusal import Refusal as Refusal
 from airflow_dlt_lineage.model.schema import TableRef
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """Why something is not healed, and what resolves it."""
-
-    cause: str
-    way_out: str
-    table: str | None = None
-    column: str | None = None
-    sql: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        place = ", ".join(f"{what} {name}" for what, name in (("table", self.table), ("column", self.column)) if name)
-        lines = [f"{place}: {self.cause}" if place else self.cause, f"What to do: {self.way_out}"]
-        return "\n".join([*lines, *(f"  {statement};" for statement in self.sql)])
 
 
 @dataclass(frozen=True)
@@ -57,10 +42,10 @@ class Plan:
         return {
             "format_version": FORMAT_VERSION,
             "fingerprint": self.fingerprint,
-            "changes": [{"change": type(change).__name__, **asdict(change)} for change in self.changes],
+            "changes": [change.to_dict() for change in self.changes],
             "sql": list(self.sql),
             "warnings": list(self.warnings),
-            "refusals": [asdict(refusal) for refusal in self.refusals],
+            "refusals": [refusal.to_dict() for refusal in self.refusals],
             "estimated_bytes": self.estimated_bytes,
         }
 

@@ -2,13 +2,13 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar
 
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, CreateTable, DropNotNull
+from airflow_dlt_lineage.model.changes import KINDS, Change
 from airflow_dlt_lineage.model.plan import Plan, Step
 from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses import types
@@ -126,40 +126,39 @@ class Warehouse(ABC):
         return bool(self.query(f"SELECT 1 FROM {source} LIMIT 1"))
 
     def render(self, plan: Plan) -> Plan:
-        by_table: dict[TableRef, list[Change]] = {}
-        for change in plan.changes:
-            by_table.setdefault(change.table, []).append(change)
-        steps = [step for ref, changes in by_table.items() for step in self._steps(ref, changes)]
-        return replace(plan, steps=tuple(sorted(steps, key=lambda step: step.stage)))
+        tables = {ref: position for position, ref in enumerate(dict.fromkeys(c.table for c in plan.changes))}
+        groups: dict[tuple[int, ...], list[Change]] = {}
+        for position, change in enumerate(plan.changes):
+            if type(change) not in KINDS:
+                raise TypeError(f"{type(change).__name__} is no kind of change that can be applied.")
+            order = (change.stage, tables[change.table], KINDS.index(type(change)), 0 if change.together else position)
+            groups.setdefault(order, []).append(change)
+        steps = (
+            Step(int(stage), group[0].table, tuple(group), tuple(group[0].statements(group, self)))
+            for (stage, *_), group in sorted(groups.items())
+        )
+        return replace(plan, steps=tuple(steps))
 
-    def _steps(self, ref: TableRef, changes: list[Change]) -> Iterator[Step]:
-        for change in changes:
-            if isinstance(change, CreateTable):
-                yield Step(0, ref, (change,), change.sql)
-            elif isinstance(change, Backfill):
-                yield Step(change.depth, ref, (change,), tuple(self.backfill_sql(change)))
-        if adds := [c for c in changes if isinstance(c, AddColumn)]:
-            yield Step(0, ref, tuple(adds), tuple(self.add_sql(ref, adds)))
-        if drops := [c for c in changes if isinstance(c, DropNotNull)]:
-            yield Step(0, ref, tuple(drops), tuple(self.relax_sql(ref, drops)))
+    def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
+        """``unfinished`` columns are marked as such, where adding and filling them cannot be one transaction."""
+        return [f"ALTER TABLE {self.table(ref)} ADD COLUMN IF NOT EXISTS {self.quote(c)} {t}" for c, t in types.items()]
 
-    def add_sql(self, ref: TableRef, adds: Sequence[AddColumn]) -> list[str]:
+    def mark_finished(self, ref: TableRef, column: str) -> list[str]:
+        return []
+
+    def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
+        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(column)} DROP NOT NULL" for column in types]
+
+    def copy_into_nulls(self, ref: TableRef, column: str, source: str) -> list[str]:
+        column = self.quote(column)
+        return [f"UPDATE {self.table(ref)} SET {column} = {self.quote(source)} WHERE {column} IS NULL"]
+
+    def look_up_nulls(self, ref: TableRef, column: str, link: str, other: TableRef, key: str, value: str) -> list[str]:
+        """Set ``column`` to ``value`` in the rows of ``other`` whose ``key`` is ``link``, which must agree on it."""
+        column, link, key, value = map(self.quote, (column, link, key, value))
         return [
-            f"ALTER TABLE {self.table(ref)} ADD COLUMN IF NOT EXISTS {self.quote(a.column)} {a.sql_type}" for a in adds
-        ]
-
-    def relax_sql(self, ref: TableRef, drops: Sequence[DropNotNull]) -> list[str]:
-        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(d.column)} DROP NOT NULL" for d in drops]
-
-    def backfill_sql(self, fill: Backfill) -> list[str]:
-        table, column, parent_key = self.table(fill.table), self.quote(fill.column), self.quote(fill.parent_key)
-        if fill.lookup is None:
-            return [f"UPDATE {table} SET {column} = {parent_key} WHERE {column} IS NULL"]
-        # Parent rows that share an id share a root too, so it does not matter which of them the join picks.
-        key, value = self.quote(fill.lookup.key), self.quote(fill.lookup.value)
-        return [
-            f"UPDATE {table} AS t SET {column} = p.{value} FROM {self.table(fill.lookup.table)} AS p "
-            f"WHERE t.{parent_key} = p.{key} AND {self.is_unfilled(f't.{column}')} AND p.{value} IS NOT NULL"
+            f"UPDATE {self.table(ref)} AS t SET {column} = p.{value} FROM {self.table(other)} AS p "
+            f"WHERE t.{link} = p.{key} AND {self.is_unfilled(f't.{column}')} AND p.{value} IS NOT NULL"
         ]
 
     def is_unfilled(self, column: str) -> str:

@@ -1,10 +1,9 @@
 """SQL Server, through pyodbc."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import ClassVar
 
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
 from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
 
@@ -53,23 +52,19 @@ class SqlServer(DbApiWarehouse):
     def exists(self, source: str) -> bool:
         return bool(self.query(f"SELECT TOP 1 1 FROM {source}"))
 
-    def add_sql(self, ref: TableRef, adds: Sequence[AddColumn]) -> list[str]:
-        columns = ", ".join(f"{self.quote(a.column)} {a.sql_type} NULL" for a in adds)
+    def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
+        columns = ", ".join(f"{self.quote(column)} {sql} NULL" for column, sql in types.items())
         return [f"ALTER TABLE {self.table(ref)} ADD {columns}"]
 
-    def relax_sql(self, ref: TableRef, drops: Sequence[DropNotNull]) -> list[str]:
-        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(d.column)} {d.sql_type} NULL" for d in drops]
+    def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
+        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(c)} {sql} NULL" for c, sql in types.items()]
 
-    def backfill_sql(self, fill: Backfill) -> list[str]:
-        if fill.lookup is None:
-            return super().backfill_sql(fill)
-        column, value = self.quote(fill.column), self.quote(fill.lookup.value)
+    def look_up_nulls(self, ref: TableRef, column: str, link: str, other: TableRef, key: str, value: str) -> list[str]:
+        column, link, key, value = map(self.quote, (column, link, key, value))
         # dlt's ids are case-sensitive, and the usual collations are not.
         return [
-            f"UPDATE t SET {column} = p.{value} FROM {self.table(fill.table)} AS t "
-            f"JOIN {self.table(fill.lookup.table)} AS p "
-            f"ON t.{self.quote(fill.parent_key)} = p.{self.quote(fill.lookup.key)} COLLATE Latin1_General_BIN2 "
-            f"WHERE t.{column} IS NULL AND p.{value} IS NOT NULL"
+            f"UPDATE t SET {column} = p.{value} FROM {self.table(ref)} AS t JOIN {self.table(other)} AS p "
+            f"ON t.{link} = p.{key}{self.exact_collation} WHERE t.{column} IS NULL AND p.{value} IS NOT NULL"
         ]
 
     def create_sql(self, ref: TableRef, definitions: str) -> str:

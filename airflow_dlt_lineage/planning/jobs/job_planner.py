@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from airflow_dlt_lineage.model.changes import AmendRequest, Change
 from airflow_dlt_lineage.model.plan import Plan, Refusal
@@ -129,7 +129,7 @@ def _unfit(table: TableSchema, incoming: Incoming, found: Sequence[Difference]) 
         )
     for difference in found:
         if incoming.guessed and difference.drift is Drift.TYPE:
-            yield replace(shape_refusal(table.ref, difference, "autodetect guessed"), way_out=SEND_A_SCHEMA)
+            yield shape_refusal(table.ref, difference, "autodetect guessed", SEND_A_SCHEMA)
         elif difference.drift in (Drift.TYPE, Drift.REPETITION):
             yield shape_refusal(table.ref, difference)
         elif incoming.sources and difference.drift is Drift.ABSENT and "defaultValueExpression" in difference.had:

@@ -74,11 +74,11 @@ def not_a_table(table: TableSchema) -> Refusal:
     return Refusal(f"this is {article} {table.kind}, not a table.", "Name a table instead.", str(table.ref))
 
 
-def shape_refusal(table: TableRef, difference: Difference, other: str = "the job brings") -> Refusal:
+def shape_refusal(table: TableRef, difference: Difference, other: str = "the job brings", way_out: str = "") -> Refusal:
     rule = "Types are never changed" if difference.drift is Drift.TYPE else "Nothing changes to or from REPEATED"
     return Refusal(
         f"the table has {sql_type(difference.had)} and {other} {sql_type(difference.brought)}. {rule}.",
-        "Convert the data to the column's type, or put it in a new column.",
+        way_out or "Convert the data to the column's type, or put it in a new column.",
         str(table),
         difference.path,
     )

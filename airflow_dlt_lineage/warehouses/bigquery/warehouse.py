@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,7 @@ from google.cloud import bigquery
 
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull
+from airflow_dlt_lineage.model.changes import DropNotNull
 from airflow_dlt_lineage.model.plan import Refusal, Step
 from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
@@ -126,35 +126,41 @@ class BigQuery(Warehouse):
             table.schema = fields
             self.client.update_table(table, ["schema"])
 
-    def add_sql(self, ref: TableRef, adds: Sequence[AddColumn]) -> list[str]:
+    def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
         marker = f" OPTIONS(description={self.literal(tables.UNFINISHED)})"
-        actions = (f"ADD COLUMN IF NOT EXISTS {self.quote(a.column)} {a.sql_type}{marker * a.unfinished}" for a in adds)
+        actions = (
+            f"ADD COLUMN IF NOT EXISTS {self.quote(c)} {t}{marker * (c in unfinished)}" for c, t in types.items()
+        )
         return [f"ALTER TABLE {self.table(ref)} {', '.join(actions)}"]
 
-    def relax_sql(self, ref: TableRef, drops: Sequence[DropNotNull]) -> list[str]:
-        actions = (f"ALTER COLUMN {self.quote(d.column)} DROP NOT NULL" for d in drops)
+    def mark_finished(self, ref: TableRef, column: str) -> list[str]:
+        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(column)} SET OPTIONS(description=NULL)"]
+
+    def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
+        actions = (f"ALTER COLUMN {self.quote(column)} DROP NOT NULL" for column in types)
         return [f"ALTER TABLE {self.table(ref)} {', '.join(actions)}"]
 
-    def backfill_sql(self, fill: Backfill) -> list[str]:
-        table, column, parent_key = self.table(fill.table), self.quote(fill.column), self.quote(fill.parent_key)
-        if fill.lookup is None:
-            update = f"UPDATE {table} AS t SET {column} = t.{parent_key} WHERE t.{column} IS NULL"
-        else:
-            # A target row may join one source row only, and scd2 repeats ids.
-            key, value = self.quote(fill.lookup.key), self.quote(fill.lookup.value)
-            parents = (
-                f"SELECT {key} AS id, MIN({value}) AS root FROM {self.table(fill.lookup.table)} "
-                f"WHERE {value} IS NOT NULL{self.all_rows(fill.lookup.table)} GROUP BY {key}"
-            )
-            update = (
-                f"UPDATE {table} AS t SET {column} = p.root FROM ({parents}) AS p "
-                f"WHERE t.{parent_key} = p.id AND t.{column} IS NULL"
-            )
-        statements = [f"{update} AND {batch}" for batch in self._batches(fill.table)]
-        statements = statements or [update + self.all_rows(fill.table, "t")]
-        if fill.unfinished:
-            statements.append(f"ALTER TABLE {table} ALTER COLUMN {column} SET OPTIONS(description=NULL)")
-        return statements
+    def copy_into_nulls(self, ref: TableRef, column: str, source: str) -> list[str]:
+        column, source = self.quote(column), self.quote(source)
+        return self._in_batches(
+            ref, f"UPDATE {self.table(ref)} AS t SET {column} = t.{source} WHERE t.{column} IS NULL"
+        )
+
+    def look_up_nulls(self, ref: TableRef, column: str, link: str, other: TableRef, key: str, value: str) -> list[str]:
+        column, link, key, value = map(self.quote, (column, link, key, value))
+        # A target row may join one source row only, and scd2 repeats ids.
+        parents = (
+            f"SELECT {key} AS id, MIN({value}) AS root FROM {self.table(other)} "
+            f"WHERE {value} IS NOT NULL{self.all_rows(other)} GROUP BY {key}"
+        )
+        return self._in_batches(
+            ref,
+            f"UPDATE {self.table(ref)} AS t SET {column} = p.root FROM ({parents}) AS p "
+            f"WHERE t.{link} = p.id AND t.{column} IS NULL",
+        )
+
+    def _in_batches(self, ref: TableRef, update: str) -> list[str]:
+        return [f"{update} AND {batch}" for batch in self._batches(ref)] or [update + self.all_rows(ref, "t")]
 
     def _batches(self, ref: TableRef) -> list[str]:
         table = self._described(ref)

@@ -1,0 +1,80 @@
+"""Why something is not healed, and the ways forward."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One way forward. ``name`` is for programs, and ``summary``, in whole sentences, for people."""
+
+    name: str
+    summary: str
+    #: What it runs, where that can be known.
+    sql: tuple[str, ...] = ()
+    #: The rows or values that it would lose.
+    loses: str | None = None
+    #: The arguments of ``HealPolicy`` that permit it. Empty for an action, and for what a person does.
+    policy: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sql", tuple(self.sql))
+
+    def __str__(self) -> str:
+        return f"{self.summary} This loses {self.loses}." if self.loses else self.summary
+
+
+@dataclass(frozen=True, init=False)
+class Refusal:
+    """``way_out`` is what a person can do, and becomes the remedy ``by_hand`` with ``sql``. Others are ``remedies``."""
+
+    cause: str
+    table: str | None
+    column: str | None
+    sql: tuple[str, ...]
+    #: The kind of refusal, for programs.
+    code: str
+    #: Those that lose nothing come first.
+    remedies: tuple[Remedy, ...]
+
+    def __init__(
+        self,
+        cause: str,
+        way_out: str = "",
+        table: str | None = None,
+        column: str | None = None,
+        sql: Iterable[str] = (),
+        *,
+        code: str = "other",
+        remedies: Iterable[Remedy | Mapping[str, Any]] = (),
+    ) -> None:
+        sql, ways = tuple(sql), [r if isinstance(r, Remedy) else Remedy(**r) for r in remedies]
+        if way_out and way_out != _in_one_line(ways):  # they are equal in what ``to_dict`` wrote
+            ways.append(Remedy("by_hand", way_out, sql))
+        ways.sort(key=lambda remedy: remedy.loses is not None)
+        vars(self).update(cause=cause, table=table, column=column, sql=sql, code=code, remedies=tuple(ways))
+
+    @property
+    def way_out(self) -> str:
+        return _in_one_line(self.remedies)
+
+    def edited(self, edit: Callable[[str], str]) -> "Refusal":
+        """A copy with all of its prose passed through ``edit``."""
+        remedies = tuple(replace(r, summary=edit(r.summary), loses=r.loses and edit(r.loses)) for r in self.remedies)
+        return replace(self, cause=edit(self.cause), remedies=remedies)
+
+    def to_dict(self) -> dict[str, Any]:
+        """``Refusal(**…)`` reads it back."""
+        remedies = [asdict(remedy) | {"sql": list(remedy.sql)} for remedy in self.remedies]
+        return asdict(self) | {"way_out": self.way_out, "sql": list(self.sql), "remedies": remedies}
+
+    def __str__(self) -> str:
+        place = ", ".join(f"{what} {name}" for what, name in (("table", self.table), ("column", self.column)) if name)
+        lines = [f"{place}: {self.cause}" if place else self.cause, f"What to do: {self.way_out}"]
+        return "\n".join([*lines, *(f"  {statement};" for statement in self.sql)])
+
+
+def _in_one_line(remedies: Iterable[Remedy]) -> str:
+    texts = list(map(str, remedies))
+    return texts[0] if len(texts) == 1 else " ".join(f"({n}) {text}" for n, text in enumerate(texts, 1))
