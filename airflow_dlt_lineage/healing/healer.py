@@ -18,6 +18,7 @@ from airflow_dlt_lineage.model.plan import Plan, Refusal, Step
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Filled, Heal
 from airflow_dlt_lineage.model.schema import LiveTable, TableRef
+from airflow_dlt_lineage.planning.notices import refusals_of
 from airflow_dlt_lineage.warehouses.base import Cancelled, Outcome, Warehouse
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ def check_plan(plan: Plan, policy: HealPolicy, approved_sql: Collection[str] = (
     """Raise unless the policy lets this rendered plan be applied now."""
     if plan.refusals:
         raise UnhealableError(*plan.refusals, plan=plan, trigger=trigger)
+    if refusals := refusals_of(plan.notices, policy.fail_on):
+        raise UnhealableError(*refusals, plan=plan, trigger=trigger)
     if not plan.changes:
         return
     first = plan.changes[0]

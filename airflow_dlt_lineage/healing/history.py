@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -12,6 +12,7 @@ from airflow_dlt_lineage.diagnosis import redact
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.changes import Backfill
+from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.results import Filled, Heal
 from airflow_dlt_lineage.model.schema import TableRef
@@ -64,6 +65,10 @@ class History:
     def refused(self, error: UnhealableError) -> None:
         outcome = "awaiting approval" if isinstance(error, ApprovalNeeded) else "refused"
         self._write(outcome, error.trigger, [_refusal_row(refusal) for refusal in error.refusals])
+
+    def noticed(self, notices: Sequence[Notice]) -> None:
+        rows = [{"table_name": n.table, "column_name": n.column, "detail": f"{n.kind}: {n.text}"} for n in notices]
+        self._write("notice", None, rows)
 
     def _write(self, outcome: str, trigger: str | None, rows: list[dict[str, Any]]) -> None:
         event = dict.fromkeys(COLUMNS) | {

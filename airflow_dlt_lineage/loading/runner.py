@@ -57,7 +57,8 @@ class Runner:
                 raise refusal from error
             self._receipts.write(load_ids, reported=True)
             run.carrier.tidy()
-        return HealRun(load_info, tuple(run.repairs.heals), tuple(load_ids), tuple(self._earlier_loads))
+        heals, notices = tuple(run.repairs.heals), run.repairs.notices.told
+        return HealRun(load_info, heals, tuple(load_ids), tuple(self._earlier_loads), notices)
 
     def _steps(self, lease: Lease, *, waited: bool) -> tuple[Any, list[str]]:
         run, pipeline = self._run, self._run.pipeline
@@ -146,6 +147,7 @@ class Runner:
             info = self._load_plainly()
         if left := run.carrier.local_load_ids():
             raise RuntimeError(f"dlt returned before load {', '.join(left)} was complete. The package is kept.")
+        run.repairs.notices.loaded()
         run.carrier.finished()
         return info
 

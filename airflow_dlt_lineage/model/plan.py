@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_dlt_lineage.model.changes import Change
+from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.refusal import Refusal as Refusal
 from airflow_dlt_lineage.model.schema import TableRef
 
@@ -24,7 +25,7 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     changes: tuple[Change, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     refusals: tuple[Refusal, ...] = ()
     estimated_bytes: int = 0
     #: The changes in a warehouse's SQL; empty until that warehouse has rendered them.
@@ -33,6 +34,10 @@ class Plan:
     @property
     def sql(self) -> tuple[str, ...]:
         return tuple(statement for step in self.steps for statement in step.sql)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(str, self.notices))
 
     @property
     def fingerprint(self) -> str:

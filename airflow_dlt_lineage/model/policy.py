@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from airflow_dlt_lineage.model.notice import NoticeKind
 from airflow_dlt_lineage.model.schema import TableRef
 
 _MODES = ("apply", "ask", "dry_run")
@@ -23,6 +24,7 @@ class HealPolicy:
     :param recreate_tables: create a table again, empty, when it was dropped by hand.
     :param max_backfill_bytes: refuse a plan whose backfills are estimated above this; ``None`` for no limit.
     :param max_wait_seconds: how long to wait for rate limits, locks, the streaming buffer or another run.
+    :param fail_on: kinds of notice that refuse the load, before any of it is loaded.
     """
 
     preflight: bool = True
@@ -34,6 +36,7 @@ class HealPolicy:
     recreate_tables: bool = False
     max_backfill_bytes: int | None = 2**40
     max_wait_seconds: float = 1800
+    fail_on: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("preflight", "drop_not_null", "recreate_tables"):
@@ -48,6 +51,9 @@ class HealPolicy:
             patterns = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
             self._require(name, all(isinstance(p, str) and p for p in patterns), "a list of 'table.column' names")
             object.__setattr__(self, name, patterns)
+        kinds = tuple(map(str, self.fail_on)) if isinstance(self.fail_on, Iterable) else ("",)
+        self._require("fail_on", set(kinds) <= set(NoticeKind), f"a list from {', '.join(NoticeKind)}")
+        object.__setattr__(self, "fail_on", kinds)
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

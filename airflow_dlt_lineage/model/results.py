@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.schema import TableRef
 
@@ -32,11 +33,16 @@ class Heal:
         return self.plan.sql
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def notices(self) -> tuple[Notice, ...]:
+        text = "rows have no parent row and keep a NULL root key. `airflow-dlt-lineage check` gives SQL to delete them."
         orphans = (
-            f"{f.table}: {f.orphans} rows have no parent row and keep a NULL root key" for f in self.filled if f.orphans
+            Notice(NoticeKind.ORPHANS, str(f.table), None, f"{f.orphans} {text}") for f in self.filled if f.orphans
         )
-        return (*self.plan.warnings, *orphans)
+        return (*self.plan.notices, *orphans)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(str, self.notices))
 
     @property
     def rows_backfilled(self) -> int:
@@ -60,3 +66,5 @@ class HealRun:
     load_ids: tuple[str, ...] = ()
     #: ``LoadInfo`` of each load that an earlier run left pending and this one finished.
     earlier_loads: tuple[Any, ...] = ()
+    #: Drift that did not stop the load. Each is told by one run only.
+    notices: tuple[Notice, ...] = ()

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from airflow_dlt_lineage.model.advice import REFRESH, REVERT_OR_REFRESH, SET_ASIDE
 from airflow_dlt_lineage.model.changes import AddColumn, Change, DropNotNull
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.schema import Chain, DataType, LiveColumn, LiveTable, Role, WantedColumn, WantedTable
 from airflow_dlt_lineage.planning.situation import Situation
 
-#: A change to make, a reason to make none, or a warning.
-Finding = Change | Refusal | str
+#: A change to make, a reason to make none, or a notice.
+Finding = Change | Refusal | Notice
 
 _IDENTITY = {Role.PRIMARY_KEY, Role.MERGE_KEY, Role.ROW_VERSION, Role.PARENT_KEY}
 _LOSSLESS = {("integer", "decimal")}
@@ -81,7 +82,9 @@ def _missing(
             )
             return
     if is_main and dropped:
-        yield f"{live.ref}: column {column.name} was dropped outside the pipeline. Its old values are gone."
+        text = f"column {column.name} was dropped outside the pipeline. Its old values are gone."
+        way_out = 'To load them again, use refresh="drop_resources".'
+        yield Notice(NoticeKind.EMPTY_COLUMN, str(live.ref), column.name, f"{text} {way_out}")
     elif left_to_loader(situation, table, live, column):
         return
     yield AddColumn(live.ref, column.name, column.type.sql)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from airflow_dlt_lineage.model.advice import REVERT_OR_REFRESH
 from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Lookup
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.schema import Chain, Role, TableRef, WantedTable, Write
 from airflow_dlt_lineage.planning.columns import Finding, left_to_loader
@@ -68,7 +69,9 @@ def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:
                 root,
             )
         else:
-            yield f"{root}: changed from {change}. Each row already loaded becomes one extra, retired version."
+            text = f"changed from {change}. Each row already loaded becomes one extra, retired version."
+            way_out = 'To start the history afresh, use refresh="drop_resources".'
+            yield Notice(NoticeKind.EXTRA_VERSIONS, root, None, f"{text} {way_out}")
     elif (
         chain.nested and chain.write.merges and chain.write is not Write.SCD2 and not chain.root.with_role(Role.ROW_KEY)
     ):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from airflow_dlt_lineage.model.advice import REFRESH
 from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, CreateTable
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.schema import Chain, WantedTable
@@ -25,7 +26,7 @@ def make_plan(policy: HealPolicy, *situations: Situation) -> Plan:
     }
     refusals = [f for f in findings if isinstance(f, Refusal)]
     refusals += [*_protected(policy, changes), *_too_costly(policy, costs)]
-    return Plan(changes, tuple(f for f in findings if isinstance(f, str)), tuple(refusals), sum(costs.values()))
+    return Plan(changes, tuple(f for f in findings if isinstance(f, Notice)), tuple(refusals), sum(costs.values()))
 
 
 def chains_with_findings(policy: HealPolicy, situation: Situation) -> tuple[Chain, ...]:
@@ -59,7 +60,8 @@ def _absent(situation: Situation, policy: HealPolicy, chain: Chain, table: Wante
     if situation.before(chain, table) is None and not situation.table_failed:
         return
     if policy.recreate_tables:
-        yield f"{table.ref} was dropped outside the pipeline. Its old rows are gone."
+        text = 'the table was dropped outside the pipeline. Its old rows are gone; refresh="drop_resources" loads them.'
+        yield Notice(NoticeKind.EMPTY_TABLE, str(table.ref), None, text)
         yield CreateTable(table.ref, situation.create_sql.get(table.ref, tuple)())
     else:
         yield Refusal(

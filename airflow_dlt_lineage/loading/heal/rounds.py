@@ -16,6 +16,7 @@ from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
 from airflow_dlt_lineage.loading.heal import parquet_files, survey
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.heal.root_keys import RootKeys
+from airflow_dlt_lineage.loading.notices.watch import Watch
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.attempt import Attempt
@@ -53,6 +54,7 @@ class Repairs:
         self._approved_sql = approved_sql
         self._on_heal = on_heal
         self._root_keys = RootKeys(target, notes)
+        self.notices = Watch(pipeline, target, policy, notes, self.history)
         self._answered: set[object] = set()
         self.heals: list[Heal] = []
         #: Schemas that the destination has completed a load with.
@@ -68,6 +70,7 @@ class Repairs:
 
     def before_load(self, packages: Sequence[Package], *, resumed: bool) -> None:
         is_new = resumed or any(p.schema.stored_version_hash not in self.known_hashes for p in packages)
+        self.notices.look_at(packages, schema_is_new=is_new)
         marks = not self._target.warehouse_class.abilities.transactional_ddl
         doubtful = self._root_keys.doubtful(packages) if self._policy.preflight else {}
         if (
@@ -152,8 +155,7 @@ class Repairs:
             )
         check_plan(plan, self._policy, self._approved_sql, trigger)
         if not plan.changes:
-            for warning in plan.warnings:
-                log.warning("%s", warning)
+            self.notices.add(plan.notices, package.load_id)
             return
         log.info("Healing %d tables. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
         try:
@@ -164,8 +166,7 @@ class Repairs:
                 raise refusal from error
             raise
         self.heals.append(heal)
-        for warning in heal.warnings:
-            log.warning("%s", warning)
         self.history(package.load_id).healed(heal)
         if self._on_heal:
             self._on_heal(heal)
+        self.notices.healed(heal.notices, package.load_id)

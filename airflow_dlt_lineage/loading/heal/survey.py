@@ -14,6 +14,7 @@ from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model.advice import SHARED_TABLE
 from airflow_dlt_lineage.model.changes import Backfill
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.schema import Chain, LiveTable, Role, TableRef
@@ -48,11 +49,11 @@ def plan_for(
         plan = make_plan(policy, *(replace(s, filled=s.filled | full) for s in situations))
     if plan.refusals:
         return plan
-    shared = (warning for package in packages for warning in _other_writers(warehouse, package, plan))
-    return warehouse.render(replace(plan, warnings=(*plan.warnings, *shared)))
+    shared = (notice for package in packages for notice in _other_writers(warehouse, package, plan))
+    return warehouse.render(replace(plan, notices=(*plan.notices, *shared)))
 
 
-def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterator[str]:
+def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterator[Notice]:
     """A nullable root key no longer stops another source from adding rows that have none."""
     keyed = {c.table for c in plan.changes if isinstance(c, Backfill)}
     if not keyed:
@@ -61,7 +62,8 @@ def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterat
     for other in Ledger(warehouse, package.client).other_schemas() if refs else ():
         for name in sorted(refs.keys() & other.tables.keys()):
             if not any(column.get("root_key") for column in other.tables[name]["columns"].values()):
-                yield f"{refs[name]}: source {other.name} also loads this table, without root_key=True. {SHARED_TABLE}"
+                text = f"source {other.name} also loads this table, without root_key=True. {SHARED_TABLE}"
+                yield Notice(NoticeKind.SHARED_TABLE, str(refs[name]), None, text)
 
 
 def has_unfinished_heal(warehouse: Warehouse, packages: Sequence[Package]) -> bool:

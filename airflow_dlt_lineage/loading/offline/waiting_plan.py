@@ -61,7 +61,7 @@ def _then(first: Plan, later: Plan, target: Target) -> Plan:
     refusals = tuple(dict.fromkeys((*first.refusals, *later.refusals)))
     return Plan(
         (*first.changes, *changes),
-        tuple(dict.fromkeys((*first.warnings, *later.warnings))),
+        tuple(dict.fromkeys((*first.notices, *later.notices))),
         refusals,
         max(first.estimated_bytes, later.estimated_bytes),
         () if refusals else (*first.steps, *target.warehouse.render(Plan(changes)).steps),

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from airflow_dlt_lineage.model.changes import AmendRequest, Change
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.schema import TableRef
@@ -89,7 +90,7 @@ def plan_job(policy: HealPolicy, ref: TableRef, table: TableSchema | None, incom
         *_declared(policy, ref, loosened, incoming.nulls),
     ]
     changes: tuple[Change, ...] = (*(change for each in edits for change in each.changes), *amendments)
-    plan = Plan(changes, tuple(_warnings(ref, found, loosened)), tuple(refusals))
+    plan = Plan(changes, tuple(_notices(ref, found, loosened)), tuple(refusals))
     return JobPlan(plan, tuple(each for each in edits if each.changes), schema if amendments else None)
 
 
@@ -175,8 +176,10 @@ def _permit(ref: TableRef, path: str) -> str:
     return f"set HealPolicy(relax_columns=[{f'{ref.name}.{path}'!r}])"
 
 
-def _warnings(ref: TableRef, found: Sequence[Difference], loosened: Sequence[str]) -> Iterator[str]:
+def _notices(ref: TableRef, found: Sequence[Difference], loosened: Sequence[str]) -> Iterator[Notice]:
     if absent := [d.path for d in found if d.drift is Drift.ABSENT and mode_of(d.had) == REQUIRED]:
-        yield f"{ref}: the job does not bring {', '.join(absent)}, so its rows have NULL or the default there."
+        text = f"the job does not bring {', '.join(absent)}, so its rows have NULL or the default there."
+        yield Notice(NoticeKind.MISSING_VALUES, str(ref), absent[0], text)
     if loosened:
-        yield f"{ref}: declare {', '.join(loosened)} NULLABLE in the job's schema, or every run fails one job first."
+        text = f"declare {', '.join(loosened)} NULLABLE in the job's schema, or every run fails one job first."
+        yield Notice(NoticeKind.STRICT_JOB_SCHEMA, str(ref), loosened[0], text)

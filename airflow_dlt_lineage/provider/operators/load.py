@@ -15,6 +15,7 @@ from airflow_dlt_lineage.loading.loaded_tables import LoadedTable, loaded_tables
 from airflow_dlt_lineage.loading.setup.pipelines import delete_loaded_files, task_pipeline
 from airflow_dlt_lineage.loading.setup.place import Place
 from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.provider import compat
@@ -40,6 +41,7 @@ class Load:
         self.dataset: str = str(task.dataset_name)
         self.load_ids: Sequence[str] = ()
         self.tables: Sequence[LoadedTable] = ()
+        self.notices: Sequence[Notice] = ()
 
     @property
     def parents(self) -> Mapping[str, str]:
@@ -68,7 +70,7 @@ class Load:
                     on_heal=on_heal,
                     **{name: getattr(task, name) for name in _RUN_ARGUMENTS if getattr(task, name)},
                 )
-                self.load_ids = run.load_ids
+                self.load_ids, self.notices = run.load_ids, run.notices
                 self.tables = loaded_tables(pipeline, run)
                 self._save_records(run, store, attempt)
                 if task.wipe_local_data:

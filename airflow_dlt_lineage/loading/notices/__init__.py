@@ -1,0 +1,1 @@
+"""Finds the drift that breaks no load."""

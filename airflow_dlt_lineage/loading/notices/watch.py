@@ -1,0 +1,150 @@
+"""The notices of one run: found before a load, and told once that load is complete."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from dlt import Pipeline
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.healing.history import History
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
+from airflow_dlt_lineage.loading.notices.drift import TableDrift
+from airflow_dlt_lineage.loading.packages import Package
+from airflow_dlt_lineage.loading.target import Target
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.schema import Write
+from airflow_dlt_lineage.planning.notices import refusals_of
+from airflow_dlt_lineage.recovery.notes import Notes
+
+log = logging.getLogger(__name__)
+
+_NOTE = "notices.json"
+_FORMAT_VERSION = 1
+#: Tasks that share a schema's name may each store their own. Look this far back for one that has a given table.
+_SCHEMAS_SEARCHED = 6
+
+
+class Watch:
+    """Compares with the last load that completed, so every try finds a notice again until one of them has told it."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        target: Target,
+        policy: HealPolicy,
+        notes: Notes | None,
+        history_of: Callable[[str], History],
+    ) -> None:
+        self._pipeline, self._target, self._policy = pipeline, target, policy
+        self._notes, self._history_of = notes, history_of
+        #: Each with the load that brings it.
+        self._waiting: dict[Notice, str] = {}
+        #: The ones that no change of schema marks as told.
+        self._to_remember: set[Notice] = set()
+        self.told: tuple[Notice, ...] = ()
+
+    def look_at(self, packages: Sequence[Package], *, schema_is_new: bool) -> None:
+        """Call before anything is altered or loaded. The warehouse is asked only if ``schema_is_new``."""
+        for package in packages:
+            found = self._untold(list(self._kept_as_scd2(package, may_be_resumed=schema_is_new)))
+            for table in self._tables(package) if schema_is_new else ():
+                found += [*table.variants(), *self._untold(list(table.renames())), *table.nulls_in_old_rows()]
+                found += table.ignored_layouts() if self._target.kind == "bigquery" else ()
+            self.add(found, package.load_id)
+
+    def add(self, notices: Sequence[Notice], load_id: str) -> None:
+        """Keeps them until the load is complete, or refuses it if the policy fails on one."""
+        self._refuse(notices)
+        self._waiting |= dict.fromkeys(notices, load_id)
+
+    def healed(self, notices: Sequence[Notice], load_id: str) -> None:
+        """What a heal did is so whether or not the load then succeeds."""
+        self._tell(notices, load_id)
+        self._refuse(notices)
+
+    def loaded(self) -> None:
+        """Call when the packages that were looked at are complete."""
+        waiting, self._waiting = self._waiting, {}
+        for load_id in dict.fromkeys(waiting.values()):
+            self._tell([notice for notice in waiting if waiting[notice] == load_id], load_id)
+        if keys := [_key(notice) for notice in waiting if notice in self._to_remember]:
+            self._remember(told=[*self._note.get("told", ()), *keys])
+
+    def _refuse(self, notices: Sequence[Notice]) -> None:
+        if refusals := refusals_of(notices, self._policy.fail_on):
+            raise UnhealableError(*refusals)
+
+    def _tell(self, notices: Sequence[Notice], load_id: str) -> None:
+        if new := tuple(notice for notice in notices if notice not in self.told):
+            self.told += new
+            for notice in new:
+                log.warning("Notice (%s): %s", notice.kind, notice)
+            self._history_of(load_id).noticed(new)
+
+    def _tables(self, package: Package) -> Iterator[TableDrift]:
+        with_files = {file.name.table_name for file in package.files()}
+        warehouse, before = self._target.warehouse, self._as_last_loaded(package)
+        for root, names in package.tables.items():
+            for name in (name for name in names if name in with_files):
+                table = {} if root in package.dropped else before.get(root, {}).get(name, {})
+                yield TableDrift(package, warehouse, self._policy, name, table)
+
+    def _as_last_loaded(self, package: Package) -> dict[str, Any]:
+        """By root, the tables of the latest stored schema that has that root."""
+        ledger, found = Ledger(self._target.warehouse, package.client), dict[str, Any]()
+        for version_hash in ledger.stored_hashes()[:_SCHEMAS_SEARCHED] if package.tables else ():
+            if schema := ledger.schema(version_hash):
+                held = {table["name"] for table in schema.data_tables(seen_data_only=True)}
+                found = {root: schema.tables for root in package.tables if root in held} | found
+            if len(found) == len(package.tables):
+                break
+        return found
+
+    def _kept_as_scd2(self, package: Package, *, may_be_resumed: bool) -> Iterator[Notice]:
+        """Only the extraction shows what a resource asks for, so that is noted for a try that resumes its package."""
+        roots = [root for root, chain in package.chains.items() if chain.write is Write.SCD2]
+        if not roots:
+            return
+        trace = self._pipeline.last_trace
+        extracted = trace.last_extract_info if trace else None
+        if metrics := extracted and extracted.metrics.get(package.load_id):
+            hints = metrics[-1]["hints"]
+            resources = {root: package.schema.tables[root].get("resource") or root for root in roots}
+            roots = [root for root in roots if _is_plain_merge(hints.get(resources[root], {}))]
+            if any(_key(self._scd2_notice(package, root)) not in self._note.get("told", ()) for root in roots):
+                self._remember(scd2=self._note.get("scd2", {}) | dict.fromkeys(roots, package.load_id))
+        else:
+            roots = [r for r in roots if may_be_resumed and self._note.get("scd2", {}).get(r) == package.load_id]
+        yield from (self._scd2_notice(package, root) for root in roots)
+
+    def _scd2_notice(self, package: Package, root: str) -> Notice:
+        text = (
+            "the resource no longer asks for scd2, but dlt remembers that strategy and goes on adding versions. "
+            'Name the strategy that you want in write_disposition={"disposition": "merge", "strategy": …}.'
+        )
+        return Notice(NoticeKind.HINT_IGNORED, str(package.ref(root)), None, text)
+
+    def _untold(self, notices: list[Notice]) -> list[Notice]:
+        self._to_remember.update(notices)
+        return [notice for notice in notices if _key(notice) not in self._note.get("told", ())]
+
+    @cached_property
+    def _note(self) -> dict[str, Any]:
+        return (self._notes and self._notes.read(_NOTE)) or {"format_version": _FORMAT_VERSION}
+
+    def _remember(self, **entries: Any) -> None:
+        self._note.update(entries)
+        if self._notes:
+            self._notes.write(_NOTE, self._note)
+
+
+def _is_plain_merge(hints: dict[str, Any]) -> bool:
+    given = hints.get("write_disposition")
+    return given == "merge" or (isinstance(given, dict) and given["disposition"] == "merge" and "strategy" not in given)
+
+
+def _key(notice: Notice) -> str:
+    return f"{notice.kind} {notice.table} {notice.column or ''}"
