@@ -3,12 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
-OLDEST := $(VENV)/airflow2
+ENVS ?= $(VENV)/compat
+OLDEST := $(ENVS)/oldest
+PINNED := $(patsubst $(CONSTRAINTS)/airflow-%.txt,$(ENVS)/%,$(wildcard $(CONSTRAINTS)/airflow-*.txt))
 
 # Without cached bytecode every Airflow process compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: servers demo ui test bench lint install constraints
+.PHONY: servers demo ui check test compat soak bench lint install constraints
 
 demo: $(READY)
 	@$(BIN)/python -m demo
@@ -17,7 +19,19 @@ ui: $(READY)
 	@$(BIN)/python -m demo.ui $(ARGS)
 
 test: $(READY) $(OLDEST)/.installed servers
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	DLT_LINEAGE_ENVIRONMENTS=$(OLDEST) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The quick part of `make lint test`: no PostgreSQL, no stand-in, no Airflow and no browser.
+check: lint
+	$(BIN)/python -m pytest -m "not server" tests/unit tests/contract tests/cli $(ARGS)
+
+# CONSTRAINTS is a folder of Airflow's constraints files, named airflow-3.2.1.txt and so on, all for $(PYTHON).
+compat: $(READY) $(PINNED:%=%/.installed)
+	@test -n "$(PINNED)" || { echo "Set CONSTRAINTS to a folder with files such as airflow-3.2.1.txt."; exit 2; }
+	DLT_LINEAGE_ENVIRONMENTS="$(PINNED)" $(BIN)/python -m pytest tests/compat $(ARGS)
+
+soak: $(READY) servers
+	$(BIN)/python -m tests.simulator $(ARGS)
 
 # ARGS="healthy backfill" runs only those.
 bench: $(READY) servers
@@ -43,17 +57,26 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # uv is several times faster than pip, but does not read pip's settings: pip takes over where those are needed.
+install_into = $(BIN)/uv pip install --quiet --system-certs --python $(1)/bin/python $(2) \
+	|| $(BIN)/python -m pip --python $(1)/bin/python install --disable-pip-version-check $(2)
+EXTRAS := duckdb,mssql,openlineage,postgres
+
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
-	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c constraints.txt -e '.[dev]' \
-		|| $(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(call install_into,$(VENV),-c constraints.txt -e '.[dev]')
 	@touch $@
 
 # A second environment, with the oldest Airflow and dlt that we support.
-$(OLDEST)/.installed: pyproject.toml tests/airflow_2/constraints.txt | $(READY)
-	$(BIN)/python -m venv $(OLDEST)
-	$(BIN)/uv pip install --quiet --system-certs --python $(OLDEST)/bin/python -r tests/airflow_2/constraints.txt -e . \
-		|| $(OLDEST)/bin/python -m pip install --disable-pip-version-check -r tests/airflow_2/constraints.txt -e .
+$(OLDEST)/.installed: pyproject.toml tests/compat/oldest.txt | $(READY)
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	$(call install_into,$(@D),-r tests/compat/oldest.txt -e .)
+	@touch $@
+
+# An Airflow under its own constraints. dlt needs jsonpath-ng 1.8, so an older pin of that alone is dropped.
+$(ENVS)/%/.installed: $(CONSTRAINTS)/airflow-%.txt pyproject.toml | $(READY)
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	sed '/^jsonpath-ng==1\.[0-7]\./d' $< > $(@D)/constraints.txt
+	$(call install_into,$(@D),-c $(@D)/constraints.txt apache-airflow==$* -e '.[$(EXTRAS)]')
 	@touch $@
 
 # Pins what pyproject.toml asks for, keeping the versions that are pinned already. ARGS=--upgrade moves them.
@@ -61,4 +84,4 @@ constraints:
 	$(BIN)/uv pip compile --quiet --system-certs --python $(BIN)/python --extra dev --no-header --no-annotate \
 		pyproject.toml -o constraints.txt $(ARGS)
 	$(BIN)/uv pip compile --quiet --system-certs --python $(BIN)/python --no-header --no-annotate \
-		pyproject.toml tests/airflow_2/requirements.in -o tests/airflow_2/constraints.txt $(ARGS)
+		pyproject.toml tests/compat/oldest.in -o tests/compat/oldest.txt $(ARGS)

@@ -13,6 +13,14 @@ os.environ.update(
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        site = item.callspec.params.get("site") if hasattr(item, "callspec") else None
+        if site not in (None, "duckdb") or {"_stand_in", "postgres_url"} & set(item.fixturenames):
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def _stand_in():
     from airflow_dlt_lineage.testing import local_bigquery

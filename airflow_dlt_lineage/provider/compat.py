@@ -1,31 +1,61 @@
 """Everything that differs between Airflow 2.11 and Airflow 3."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
-from typing import Any, NoReturn
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import airflow
-from airflow.providers.common.compat.sdk import (
-    AirflowException,
-    AirflowFailException,
-    AirflowNotFoundException,
-    AirflowSkipException,
-    Asset,
-    AssetAlias,
-    BaseHook,
-    BaseOperator,
-    BaseOperatorLink,
-    DecoratedOperator,
-    KeywordParameters,
-    TaskGroup,
-    conf,
-    task_decorator_factory,
-)
+
+#: Where each name has lived, the newest place first. Airflow's own common-compat provider has such a table, but the
+#: constraints of older Airflows pin a version from before it.
+_EXCEPTIONS = ("sdk.exceptions", "exceptions")
+_DECORATORS = ("sdk.bases.decorator", "decorators.base")
+_MASKERS = ("sdk.log", "sdk.execution_time.secrets_masker", "utils.log.secrets_masker")
+_PLACES = {
+    "AirflowException": _EXCEPTIONS,
+    "AirflowFailException": _EXCEPTIONS,
+    "AirflowNotFoundException": _EXCEPTIONS,
+    "AirflowPlugin": ("sdk.plugins_manager", "plugins_manager"),
+    "AirflowSkipException": _EXCEPTIONS,
+    "Asset": ("sdk", "datasets:Dataset"),
+    "AssetAlias": ("sdk", "datasets:DatasetAlias"),
+    "BaseHook": ("sdk", "hooks.base"),
+    "BaseOperator": ("sdk", "models.baseoperator"),
+    "BaseOperatorLink": ("sdk", "models.baseoperatorlink"),
+    "DecoratedOperator": _DECORATORS,
+    "EmptyOperator": ("providers.standard.operators.empty", "operators.empty"),
+    "KeywordParameters": ("sdk.bases.decorator", "utils.operator_helpers"),
+    "ObjectStoragePath": ("sdk", "io.path"),
+    "Stats": ("sdk.observability.stats", "stats"),
+    "TaskGroup": ("sdk", "utils.task_group"),
+    "Variable": ("sdk", "models.variable"),
+    "XCom": ("sdk.execution_time.xcom", "models.xcom"),
+    "conf": ("sdk.configuration", "configuration"),
+    "mask_secret": _MASKERS,
+    "redact": _MASKERS,
+    "task_decorator_factory": _DECORATORS,
+}
+
+if TYPE_CHECKING:
+    from airflow.sdk import Asset, AssetAlias, BaseHook, BaseOperator, BaseOperatorLink, TaskGroup
+    from airflow.sdk.bases.decorator import DecoratedOperator, KeywordParameters, task_decorator_factory
+    from airflow.sdk.configuration import conf
+    from airflow.sdk.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowNotFoundException,
+        AirflowSkipException,
+    )
+    from airflow.sdk.plugins_manager import AirflowPlugin
 
 __all__ = [
     "AirflowException",
     "AirflowFailException",
     "AirflowNotFoundException",
+    "AirflowPlugin",
     "AirflowSkipException",
     "Asset",
     "AssetAlias",
@@ -40,48 +70,61 @@ __all__ = [
 ]
 
 VERSION = tuple(int(part) for part in airflow.__version__.split(".")[:2])
+#: Before this, a plugin cannot ask whether a user may read one DAG.
+CAN_SHOW_PAGE = VERSION >= (3, 2)
 CAN_AWAIT_INPUT = VERSION >= (3, 3)
 #: Before this, a task that asks a second time shows its first request again.
 CAN_ASK_AGAIN = VERSION >= (3, 4)
 
 
+@cache
+def _find(name: str) -> Any:
+    for place in _PLACES[name]:
+        module, _, old_name = place.partition(":")
+        with suppress(ModuleNotFoundError, AttributeError):
+            return getattr(import_module(f"airflow.{module}"), old_name or name)
+    raise ImportError(f"Airflow {airflow.__version__} has no {name} where airflow-dlt-lineage expects it.")
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Imports a name on first use: the plugin is loaded while Airflow itself is still starting."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _find(name)
+
+
 def empty_operator(**kwargs: Any) -> Any:
-    if VERSION >= (3, 0):
-        from airflow.providers.standard.operators.empty import EmptyOperator
-    else:
-        from airflow.operators.empty import EmptyOperator  # type: ignore[no-redef]
-    return EmptyOperator(**kwargs)
+    return _find("EmptyOperator")(**kwargs)
+
+
+def stats() -> Any:
+    """Airflow's metrics client."""
+    return _find("Stats")
 
 
 def object_storage_path(url: Any, conn_id: str | None) -> Any:
-    from airflow.providers.common.compat.sdk import ObjectStoragePath
-
-    return ObjectStoragePath(url, conn_id=conn_id)
+    return _find("ObjectStoragePath")(url, conn_id=conn_id)
 
 
 def get_xcom(ti_key: Any, key: str) -> Any:
-    from airflow.providers.common.compat.sdk import XCom
-
-    return XCom.get_value(ti_key=ti_key, key=key)
+    return _find("XCom").get_value(ti_key=ti_key, key=key)
 
 
 def get_variable(key: str) -> str | None:
-    from airflow.providers.common.compat.sdk import Variable
-
-    return Variable.get(key, None)
+    return _find("Variable").get(key, None)
 
 
 def variable_keys() -> set[str] | None:
     """The keys of the Variables in Airflow's database; ``None`` where a task cannot list them."""
-    from airflow.providers.common.compat.sdk import Variable
-
+    variable = _find("Variable")
     if VERSION >= (3, 0):
-        return set(Variable.keys()) if hasattr(Variable, "keys") else None
+        return set(variable.keys()) if hasattr(variable, "keys") else None
     from airflow.utils.session import create_session
 
-    model: Any = Variable
     with create_session() as session:
-        return {key for (key,) in session.query(model.key)}
+        return {key for (key,) in session.query(variable.key)}
 
 
 def knows_alias(name: str) -> bool:
@@ -96,16 +139,12 @@ def knows_alias(name: str) -> bool:
 
 
 def mask_secret(secret: str) -> None:
-    from airflow.providers.common.compat.sdk import mask_secret
-
-    mask_secret(secret)
+    _find("mask_secret")(secret)
 
 
 def masked(text: str) -> str:
     """``text`` less the secrets that Airflow knows of."""
-    from airflow.providers.common.compat.sdk import redact
-
-    return str(redact(text))
+    return str(_find("redact")(text))
 
 
 def await_input(

@@ -14,6 +14,8 @@ class _DltHealDecoratedOperator(compat.DecoratedOperator, DltRunWithSchemaHealOp
         *DltRunWithSchemaHealOperator.template_fields,
     )
     shallow_copy_attrs: Sequence[str] = ("python_callable", *DltRunWithSchemaHealOperator.shallow_copy_attrs)
+    if compat.VERSION == (3, 0):
+        xcom_push = None  # Airflow 3.0's decorator looks this up and never calls it, and its BaseOperator has none
 
     def __init__(self, *, python_callable: Callable[..., Any], op_args: Any, op_kwargs: Any, **kwargs: Any) -> None:
         # Airflow checks the call now, and a connection gives its value only on the worker.

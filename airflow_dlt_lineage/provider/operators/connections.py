@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
 
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
@@ -111,7 +110,10 @@ def _field(name: str, connection: Any, field: str) -> Any:
 
 def _url(connection: Any) -> str:
     """A SQLAlchemy URL. Airflow's own ``get_uri`` has other schemes, and appends extras that a driver rejects."""
+    from sqlalchemy.engine import URL
+
     scheme = _SQLALCHEMY_SCHEMES.get(connection.conn_type, connection.conn_type)
-    user = ":".join(quote(part, safe="") for part in (connection.login, connection.password) if part)
-    port = f":{connection.port}" if connection.port else ""
-    return f"{scheme}://{user}{'@' if user else ''}{connection.host or ''}{port}/{connection.schema or ''}"
+    # With a password and no login, as Redis has, SQLAlchemy keeps the password only beside an empty name.
+    login = connection.login or ("" if connection.password else None)
+    parts = (connection.password or None, connection.host or None, connection.port or None, connection.schema or "")
+    return URL.create(scheme, login, *parts).render_as_string(hide_password=False)

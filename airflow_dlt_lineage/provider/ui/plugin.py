@@ -2,21 +2,27 @@
 
 from typing import Any
 
-from airflow.providers.common.compat.sdk import AirflowPlugin
+from airflow_dlt_lineage.provider import compat
 
 _NAME = "Schema heals"
 # Addresses are relative, so that they hold when Airflow is served under a path.
 _PATH = "schema-heals"
+_TOO_OLD = "The Schema heals page needs Airflow 3.2 or newer. Each task's log and XCom hold the same report."
 
 
 async def _app(scope: Any, receive: Any, send: Any) -> None:
     """Every Airflow process loads plugins, and only the API server needs what this imports."""
-    from airflow_dlt_lineage.provider.ui.app import app
+    if compat.CAN_SHOW_PAGE:
+        from airflow_dlt_lineage.provider.ui.app import app
 
-    await app(scope, receive, send)
+        await app(scope, receive, send)
+    else:
+        from starlette.responses import PlainTextResponse
+
+        await PlainTextResponse(_TOO_OLD, 501)(scope, receive, send)
 
 
-class SchemaHealsPlugin(AirflowPlugin):
+class SchemaHealsPlugin(compat.AirflowPlugin):
     name = "schema_heals"
     fastapi_apps = [{"name": _NAME, "app": _app, "url_prefix": f"/{_PATH}"}]  # noqa: RUF012
     external_views = [  # noqa: RUF012

@@ -5,13 +5,13 @@ from tests.support.sites import only
 
 
 @only("bigquery")
-def test_loads_heal_retry_and_refuse(site, bq, on_airflow_2, tmp_path):
+def test_loads_heal_retry_and_refuse(site, bq, on_airflow, tmp_path):
     bq.fail("load", r"_flaky\.orders__items$", message="Exceeded rate limits: too many table update operations")
 
-    ended, log = on_airflow_2("dlt_tasks", site.dataset, str(tmp_path / "store"))
+    ended, log = on_airflow.run("loads", dataset=site.dataset, store=str(tmp_path / "store"))
 
     assert ended == [
-        ["asks", "failed", 1],
+        *([["asks", "failed", 1]] if on_airflow.version < (3, 3) else []),
         ["crashed", "success", 2],
         ["first", "success", 1],
         ["group.shop_events", "success", 1],
@@ -22,7 +22,7 @@ def test_loads_heal_retry_and_refuse(site, bq, on_airflow_2, tmp_path):
         ["refused", "failed", 1],
         ["transient", "success", 2],
     ], log
-    assert "needs Airflow 3.3 or newer" in log
+    assert on_airflow.version >= (3, 3) or "needs Airflow 3.3 or newer" in log
     loaded = {name: replace(site, dataset=f"{site.dataset}_{name}") for name in ("shop", "flaky", "crashed", "mapped")}
     batches = [([1, 2], "append"), ([2, 3], "delete-insert")]
     twin = site.twin().plain(*(shop(orders(ids, write, 2), write, True) for ids, write in batches))
