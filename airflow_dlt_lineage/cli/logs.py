@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
 TRACEBACK = "Traceback (most recent call last):"
-_TASK_FAILED = "Task failed with exception"
+TASK_FAILED = "Task failed with exception"
 _MAX_EXCEPTIONS = 20
 _MAX_LENGTH = 200_000
 
-_OPENING = re.compile(f"{re.escape(TRACEBACK)}|{_TASK_FAILED}")
+_OPENING = re.compile(f"{re.escape(TRACEBACK)}|{TASK_FAILED}")
 _RECORD = re.compile(r"^(?:\[?\d{4}-\d\d-\d\d[T, ]|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)(?: -|:)|::\w*group::)", re.M)
 _NO_MESSAGE = re.compile(r'\s*File "|Traceback \(|During handling of the above|The above exception was')
 _LEVEL = re.compile(r"^.{0,200}?\b(DEBUG|INFO|WARNING|ERROR|CRITICAL) +- +(.+)", re.M)
@@ -29,7 +29,7 @@ class LoggedException:
 
 def exceptions(log: str) -> list[LoggedException]:
     """The last ones, in order. What fails after the task has, such as a callback, is left out."""
-    failed = log.rfind(_TASK_FAILED)
+    failed = log.rfind(TASK_FAILED)
     after = _RECORD.search(log, failed) if failed >= 0 else None
     openings = list(deque(_OPENING.finditer(log, 0, after.start() if after else len(log)), _MAX_EXCEPTIONS))
     ends = [*(opening.start() for opening in openings[1:]), len(log)]

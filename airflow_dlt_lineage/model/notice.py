@@ -26,6 +26,8 @@ class Notice:
     column: str | None
     #: What happens to the rows, and the setting that deals with it. It reads well after the table's name.
     text: str
+    #: The end of ``text`` that says what to do, which a refusal offers as a choice.
+    way_out: str = ""
 
     def __str__(self) -> str:
         return f"{self.table}: {self.text}"

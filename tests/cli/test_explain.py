@@ -27,6 +27,9 @@ FILES = {
     "utf-32": LOG.encode("utf-32"),
     "windows": LOG.replace("\n", "\r\n").encode("cp1252"),
     "from-a-mac": unicodedata.normalize("NFD", LOG).replace(" ", "\xa0").replace("\n", "\r").encode(),
+    "stray-bytes": LOG.encode() + b"\x81\xff Done",
+    "cut-inside-a-letter": f"{LOG}ö".encode()[:-1],
+    "after-a-hole": bytes(5000) + LOG.encode(),
     "gzip": gzip.compress(LOG.encode()),
     "gzip-of-utf-16": gzip.compress(LOG.encode("utf-16")),
     "colours": LOG.replace("required", "\x1b[1;31mrequired\x1b[0m").encode(),
@@ -155,6 +158,32 @@ def test_a_refusal_that_is_pasted_alone(cli, text):
     found = cli("explain", text, "--json").json
 
     assert (found["exit_code"], found["message"], found["advice"]) == (3, CAUSE, "Add the column and fill it.")
+
+
+TOLD = (
+    f"== Stopped: no retry can help (pipeline p, dataset shop)\nProblem: table shop.orders, column region: {CAUSE}\n"
+    "Changed: No heal altered any table. The load did not complete.\nWhat to do:\n  1. Fill it.\n"
+    "       UPDATE orders\nSET region = 'eu';\n  2. Reload it. This loses old rows.\n"
+    "Problem: So is this.\nWhat to do:\n  1. Wait."
+)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        TOLD,
+        json.dumps([{"event": f"Job failed\n{FRAMES}BadRequest: {ERROR}"}, {"event": TOLD, "level": "error"}]),
+        text_log(f"{FRAMES}airflow.exceptions.AirflowFailException: {TOLD}"),
+    ],
+    ids=["pasted", "airflow-3", "airflow-2"],
+)
+def test_numbered_choices_are_read_back_from_a_tasks_log(cli, log):
+    first, second = cli("explain", log, "--json").json["refusals"]
+
+    assert (first["column"], first["cause"], second["way_out"]) == ("region", CAUSE, "Wait.")
+    assert first["way_out"] == "(1) Fill it. (2) Reload it. This loses old rows."
+    assert first["sql"] == ["UPDATE orders\nSET region = 'eu'"]
+    assert cli("explain", f"{log}\n{text_log(f'{FRAMES}KeyError: 1')}", "--json").json["kind"] != "refused"
 
 
 def test_every_refusal_is_shown_with_its_sql_and_without_secrets(cli):

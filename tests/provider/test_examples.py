@@ -50,7 +50,7 @@ def test_a_refusal_fails_on_try_1_and_its_package_can_be_set_aside_from_the_ui(a
     report = run.tasks["second_load"].xcom["dlt_heal"]
     (refusal,) = report["refusals"]
     assert (report["outcome"], refusal["column"], alterations(bq)) == ("refused", "region", [])
-    assert f"What to do: {refusal['way_out']}" in run.log
+    assert f"What to do:\n  1. {refusal['remedies'][0]['summary']}" in run.log
     assert "t=orders" in report["links"]["table"]
 
     assert ended(airflow.trigger("refuse_new_key", {"dataset": dataset}), "first_load") == ("failed", 1)

@@ -1,10 +1,12 @@
 import json
+import re
 from urllib.parse import parse_qs, urlsplit
 
 from tests.provider.helpers import FIRST, SECOND, THE_400, ended
 
 
 def test_a_heal_is_told_in_the_log_the_xcom_the_links_and_the_assets(airflow, load, bq, dataset):
+    airflow.call("evaluate", "case_sources:print_metrics")
     load("no_preflight", FIRST)
     run = load("no_preflight", SECOND)
 
@@ -28,7 +30,9 @@ def test_a_heal_is_told_in_the_log_the_xcom_the_links_and_the_assets(airflow, lo
         "2 rows, 0 orph",
     ]
     assert [told.index(part) for part in parts] == sorted(told.index(part) for part in parts)
-    assert "Traceback" not in run.log
+    assert "METRIC dlt_lineage.heals 1 healed None" in run.log
+    assert "METRIC dlt_lineage.rows_filled 2 healed None" in run.log
+    assert "Traceback" not in told
 
     table_link, job_link = (parse_qs(urlsplit(xcom[f"_link_BigQuery{k}Link"]).query) for k in ("Table", "Job"))
     assert (table_link["p"], table_link["d"], table_link["t"]) == ([bq.project], [dataset], ["parent__children"])
@@ -46,6 +50,36 @@ def test_on_heal_calls_notifiers_only_after_a_heal_and_a_broken_one_fails_nothin
     assert ended(run) == ("success", 1)
     assert "the pager is down" in run.log
     assert run.log.count("HEALED 2 rows in load") == 1
+
+
+def test_notices_and_a_refusal_reach_the_report_the_notifiers_and_the_metrics(airflow, load, dataset):
+    airflow.call("evaluate", "case_sources:print_metrics")
+    load("watched", {"function": "drifting", "row": {"a": 1, "b": 1, "mail": "x"}})
+
+    run = load("watched", {"function": "drifting", "row": {"a": "one", "b": "two", "mail": "x"}})
+
+    assert [(n["kind"], n["column"]) for n in run.tasks["load"].xcom["dlt_heal"]["notices"]] == [
+        ("variant_column", "a"),
+        ("variant_column", "b"),
+    ]
+    for once in ("NOTICED variant_column of a", "NOTICED variant_column of b", "go to a__v_text", "dlt has a doubt"):
+        assert run.log.count(once) == 1, once
+    assert re.search(r"warning.*dlt has a doubt.*\[dlt\]", run.log)
+    assert run.log.count("METRIC dlt_lineage.notices 1 loaded variant_column") == 2
+    assert "METRIC dlt_lineage.duration None loaded None" in run.log
+
+    run = load("watched", {"function": "drifting", "row": {"a": 1, "b": 1, "email": "x"}})
+
+    assert ended(run) == ("failed", 1)
+    assert f"REFUSED mail in {dataset}" in run.log
+    assert "METRIC dlt_lineage.refusals 1 refused possible_rename" in run.log
+    (refusal,) = run.tasks["load"].xcom["dlt_heal"]["refusals"]
+    before, ending = run.log.split("== Stopped: no retry can help")
+    parts = [refusal["cause"], "Changed: No heal altered", "  1. ", "  2. ", refusal["remedies"][-1]["summary"]]
+    assert [ending.index(part) for part in parts] == sorted(ending.index(part) for part in parts)
+    assert refusal["cause"] not in before
+    assert "Traceback" not in ending
+    assert "AirflowFailException" not in run.log
 
 
 def test_the_report_of_a_huge_heal_is_bounded(airflow):

@@ -87,7 +87,7 @@ def test_read_a_refusal_then_reject_clear_approve_and_see_the_heal(page, airflow
     tab = open_tab(page, failing)
     expect(tab.locator(".badge")).to_have_text("Refused")
     expect(tab.locator(".refusal").first).to_contain_text("billing.orders.region the primary key is new")
-    expect(tab.locator(".refusal").first).to_contain_text("What to do: Add the column")
+    expect(tab.locator(".refusal").first).to_contain_text("Add the column")
     page.screenshot(path=tmp_path / "refusal.png")
 
     wait_until_asked(airflow, 1)

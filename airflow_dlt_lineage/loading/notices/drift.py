@@ -39,7 +39,7 @@ class TableDrift:
             yield self._notice(
                 NoticeKind.VARIANT_COLUMN,
                 base,
-                f"values that do not fit the type of {base} go to {name}, so {base} is NULL in those rows. "
+                f"values that do not fit the type of {base} go to {name}, so {base} is NULL in those rows.",
                 "Cast them in the source, or declare a type that holds them all and set "
                 f'HealPolicy(convert_columns=["{self.name}.{base}"]).',
             )
@@ -57,7 +57,8 @@ class TableDrift:
                 yield self._notice(
                     NoticeKind.POSSIBLE_RENAME,
                     name,
-                    f"{name} stopped arriving as {' and '.join(others)} began. If it was renamed, "
+                    f"{name} stopped arriving as {' and '.join(others)} began.",
+                    "If it was renamed, "
                     f'HealPolicy(rename_columns={{"{self.name}.{name}": "{others[0]}"}}) copies its old values.',
                 )
 
@@ -75,7 +76,7 @@ class TableDrift:
                 yield self._notice(
                     NoticeKind.NULL_IN_OLD_ROWS,
                     name,
-                    f"{name} is new and declared NOT NULL, but is NULL in the rows from before. "
+                    f"{name} is new and declared NOT NULL, but is NULL in the rows from before.",
                     f'HealPolicy(fill_columns={{"{self.name}.{name}": …}}) gives them a value.',
                 )
 
@@ -87,7 +88,7 @@ class TableDrift:
                     yield self._notice(
                         NoticeKind.HINT_IGNORED,
                         name,
-                        f"dlt applies the {layout} hint on {name} only when it creates a table, and this one exists. "
+                        f"dlt applies the {layout} hint on {name} only when it creates a table, and this one exists.",
                         'Change the table in BigQuery, or load it from the start with refresh="drop_resources".',
                     )
 
@@ -148,8 +149,8 @@ class TableDrift:
     def _is_in(self, patterns: Any, column: str) -> bool:
         return names_column(patterns, self.package.ref(self.name), column)
 
-    def _notice(self, kind: NoticeKind, column: str, text: str) -> Notice:
-        return Notice(kind, str(self.package.ref(self.name)), column, text)
+    def _notice(self, kind: NoticeKind, column: str, text: str, way_out: str) -> Notice:
+        return Notice(kind, str(self.package.ref(self.name)), column, f"{text} {way_out}", way_out)
 
 
 def _typed(table: Mapping[str, Any]) -> dict[str, Any]:

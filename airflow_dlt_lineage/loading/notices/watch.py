@@ -121,11 +121,9 @@ class Watch:
         yield from (self._scd2_notice(package, root) for root in roots)
 
     def _scd2_notice(self, package: Package, root: str) -> Notice:
-        text = (
-            "the resource no longer asks for scd2, but dlt remembers that strategy and goes on adding versions. "
-            'Name the strategy that you want in write_disposition={"disposition": "merge", "strategy": …}.'
-        )
-        return Notice(NoticeKind.HINT_IGNORED, str(package.ref(root)), None, text)
+        text = "the resource no longer asks for scd2, but dlt remembers that strategy and goes on adding versions."
+        way_out = 'Name the strategy that you want in write_disposition={"disposition": "merge", "strategy": …}.'
+        return Notice(NoticeKind.HINT_IGNORED, str(package.ref(root)), None, f"{text} {way_out}", way_out)
 
     def _untold(self, notices: list[Notice]) -> list[Notice]:
         self._to_remember.update(notices)

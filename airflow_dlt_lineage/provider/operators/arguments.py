@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from airflow_dlt_lineage.errors import UnhealableError
@@ -35,17 +35,14 @@ def resolve_source(source: Any) -> Callable[..., Any]:
 
 
 def _import(path: str) -> Any:
-    module, _, name = path.partition(":")
-    require("source", path, bool(module and name) and module[0] != ".", 'a callable, or a path "package.module:name"')
+    is_path = path.count(":") == 1 and all(part.isidentifier() for part in path.replace(":", ".").split("."))
+    require("source", path, is_path, 'a callable, or a path "package.module:name"')
     try:
-        found: Any = import_module(module)
-        for part in name.split("."):
-            found = getattr(found, part)
+        return resolve_name(path)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise bad_argument(
             f"source {path!r} cannot be imported: {error}.", "Correct the path, or install the module on the workers."
         ) from None
-    return found
 
 
 def check_call(source: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> None:

@@ -1,14 +1,15 @@
 """A try's result as bounded JSON with no secrets. The log, the XCom, the links and the lineage all read it."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from airflow_dlt_lineage.diagnosis import redact
-from airflow_dlt_lineage.model.changes import AddColumn, AmendRequest, Backfill, Change, DropNotNull
-from airflow_dlt_lineage.model.plan import Plan, Refusal
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.changes import Backfill, Change
+from airflow_dlt_lineage.model.notice import Notice
+from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat
 
@@ -22,6 +23,26 @@ def now() -> str:
 
 def scrubbed(text: str | None) -> str | None:
     return text and redact(compat.masked(text))
+
+
+def build(
+    outcome: str, heals: Sequence[dict[str, Any]], notices: Sequence[Notice] = (), **facts: Any
+) -> dict[str, Any]:
+    """Every report has the same keys, whichever operator it is from. ``facts`` are those that it can fill."""
+    of_heals = [notice for heal in heals for notice in heal.get("notices", ())]
+    return {
+        "format_version": FORMAT_VERSION,
+        "outcome": outcome,
+        "at": now(),
+        **dict.fromkeys(("try_number", "pipeline", "destination", "dataset", "approval", "error", "plan")),
+        "load_ids": [],
+        "tables": [],
+        "heals": list(heals),
+        "notices": [*of_heals, *(notice for notice in map(describe_notice, notices) if notice not in of_heals)],
+        "refusals": [],
+        "incomplete_tables": [],
+        "truncated": False,
+    } | facts
 
 
 def describe_plan(plan: Plan, parents: Mapping[str, str]) -> dict[str, Any]:
@@ -52,6 +73,7 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
         "at": now(),
         "trigger": scrubbed(heal.trigger),
         "warnings": list(heal.warnings),
+        "notices": list(map(describe_notice, heal.notices)),
         "backfills": backfills,
         "rows_backfilled": heal.rows_backfilled,
         "orphans": heal.orphans,
@@ -60,27 +82,24 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
     }
 
 
-def describe_refusal(refusal: Refusal) -> dict[str, Any]:
-    texts = {"cause": scrubbed(refusal.cause), "way_out": scrubbed(refusal.way_out), "sql": list(refusal.sql)}
-    return asdict(refusal) | texts
+def describe_notice(notice: Notice) -> dict[str, Any]:
+    return {"kind": str(notice.kind), "table": notice.table, "column": notice.column, "text": notice.text}
+
+
+def describe_error(error: UnhealableError, parents: Mapping[str, str]) -> dict[str, Any]:
+    """The part of a report that a refusal fills."""
+    return {
+        "error": scrubbed(error.trigger),
+        "plan": describe_plan(error.plan, parents) if error.plan else None,
+        "refusals": [refusal.edited(lambda text: scrubbed(text) or "").to_dict() for refusal in error.refusals],
+        "incomplete_tables": list(error.incomplete_tables),
+    }
 
 
 def _describe_change(change: Change, parents: Mapping[str, str]) -> dict[str, Any]:
-    match change:
-        case AddColumn():
-            kind, before, after = "add_column", "missing", f"{change.sql_type} NULLABLE"
-        case DropNotNull():
-            kind, before, after = "drop_not_null", f"{change.sql_type} REQUIRED", f"{change.sql_type} NULLABLE"
-        case AmendRequest():
-            kind = "amend_request"
-            before, after = ("sent as REQUIRED", "sent as NULLABLE") if change.column else ("no schema", "schema sent")
-        case Backfill():
-            kind, before, after = "backfill", "NULL", "the root row's id"
-        case _:
-            kind, before, after = "create_table", "missing", "empty table"
     table = change.table
     place = {"dataset": table.dataset, "table": table.name, "parent": parents.get(table.name), "column": change.column}
-    return {"kind": kind, **place, "before": before, "after": after}
+    return {"kind": change.kind, **place, "before": change.before, "after": change.after}
 
 
 def bounded(report: dict[str, Any]) -> dict[str, Any]:

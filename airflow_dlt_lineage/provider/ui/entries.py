@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 
 OUTCOMES = {
     "healed": "Healed",
+    "notice": "Notice",
     "awaiting_approval": "Awaiting approval",
     "refused": "Refused",
     "rejected": "Rejected",
@@ -52,12 +53,26 @@ class Heal(Plan):
     bytes_billed: int = 0
 
 
+class Remedy(BaseModel):
+    summary: str
+    sql: list[str] = []
+    loses: str | None = None
+
+
+class Notice(BaseModel):
+    kind: str
+    table: str
+    column: str | None = None
+    text: str
+
+
 class Refusal(BaseModel):
     cause: str
     way_out: str
     table: str | None = None
     column: str | None = None
     sql: list[str] = []
+    remedies: list[Remedy] = []
 
 
 class Approval(BaseModel):
@@ -72,6 +87,7 @@ class Report(BaseModel):
     heals: list[Heal] = []
     plan: Plan | None = None
     refusals: list[Refusal] = []
+    notices: list[Notice] = []
     approval: Approval | None = None
     incomplete_tables: list[str] = []
     truncated: bool = False
@@ -80,6 +96,12 @@ class Report(BaseModel):
     def proposal(self) -> Plan | None:
         """The plan, if it could be applied. A refused one has no SQL, and lists only its harmless part."""
         return self.plan if self.plan and (self.plan.sql or not self.refusals) else None
+
+    @property
+    def other_notices(self) -> list[Notice]:
+        """Those that are not shown with a heal."""
+        shown = {warning for heal in self.heals for warning in heal.warnings}
+        return [notice for notice in self.notices if f"{notice.table}: {notice.text}" not in shown]
 
     @property
     def changes(self) -> list[Change]:
@@ -120,7 +142,9 @@ class Entry(BaseModel):
         """A try that only loads, after an earlier one healed, counts as healed."""
         if not self.report:
             return "unreadable"
-        return "healed" if self.report.outcome == "loaded" and self.report.heals else self.report.outcome
+        if self.report.outcome == "loaded" and (self.report.heals or self.report.notices):
+            return "healed" if self.report.heals else "notice"
+        return self.report.outcome
 
     def matches(self, outcome: str, text: str) -> bool:
         """With no ``outcome``, failures that have nothing to do with a schema are left out."""
@@ -129,5 +153,6 @@ class Entry(BaseModel):
             return False
         names = [self.task_id, report.pipeline, report.dataset]
         names += [f"{change.dataset}.{change.table}.{change.column or ''}" for change in report.changes]
-        names += [f"{refusal.table or ''}.{refusal.column or ''}" for refusal in report.refusals]
+        names += [f"{about.table or ''}.{about.column or ''}" for about in report.refusals]
+        names += [f"{notice.table}.{notice.column or ''}" for notice in report.notices]
         return any(text.strip().casefold() in name.casefold() for name in names if name)

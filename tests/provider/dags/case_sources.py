@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from importlib import import_module
 
 import dlt
+from dlt.common import logger
 from example_sources import plain_destination, repro
 
 NOT_CALLABLE = 42
@@ -84,3 +85,18 @@ def odbc_settings(conn_id):
     destination = dlt.destinations.mssql(credentials=database("mssql", conn_id))
     config = destination.configuration(destination.spec()._bind_dataset_name("any"))
     return config.credentials.get_odbc_dsn_dict()
+
+
+def drifting(row):
+    logger.warning("dlt has a doubt")
+    return events([row])
+
+
+def print_metrics():
+    """From now on, in this process."""
+    from airflow.providers.common.compat.sdk import Stats
+
+    def send(name, *timer, count=None, tags):
+        print(f"METRIC {name} {count} {tags['outcome']} {tags.get('kind')}")
+
+    Stats.incr = Stats.timing = send

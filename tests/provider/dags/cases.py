@@ -52,6 +52,14 @@ case("default")
 case("no_retries", retries=0)
 case("no_preflight", policy=HealPolicy(preflight=False))
 case("notified", on_heal=[broken_callback, Shout("HEALED {{ heal.rows_backfilled }} rows in {{ ti.task_id }}")])
+case(
+    "watched",
+    destination="duckdb",
+    conn_id="duck",
+    policy=HealPolicy(fail_on=["possible_rename"]),
+    on_notice=Shout("NOTICED {{ notice.kind }} of {{ notice.column }}"),
+    on_refusal=[broken_callback, Shout("REFUSED {{ refusal.column }} in {{ report.dataset }}")],
+)
 case("ask", policy=HealPolicy(mode="ask"))
 case(
     "ask_briefly",

@@ -6,25 +6,28 @@ from typing import Any, NoReturn
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.results import Heal
-from airflow_dlt_lineage.provider import compat
-from airflow_dlt_lineage.provider.reporting import report
+from airflow_dlt_lineage.provider.reporting import prose, report, task_log
+from airflow_dlt_lineage.provider.reporting.audience import Audience
 
 log = logging.getLogger(__name__)
 
 XCOM_KEY = "schema_heal"
 
 
-def describe(heal: Heal, context: Mapping[str, Any], headline: str) -> dict[str, Any]:
-    """Logs a heal, and returns it as JSON."""
-    cause = [f"Cause: {heal.trigger}"] if heal.trigger else []
-    for line in (f"== {headline}", *cause, *str(heal.plan).splitlines(), *(f"{sql};" for sql in heal.sql)):
+def describe(heal: Heal, context: Mapping[str, Any], headline: str, *, applied: bool = True) -> dict[str, Any]:
+    """Tells of a heal, or of one that a dry run would make, and returns it as JSON."""
+    described = report.describe_heal(heal, {}, context["ti"].try_number)
+    for line in (f"== {headline}", *(prose.heal_lines(described, applied=applied) if heal.plan.changes else ())):
         log.info("%s", report.scrubbed(line))
-    return report.bounded(report.describe_heal(heal, {}, context["ti"].try_number))
+    for notice in heal.notices:
+        log.warning("Notice (%s): %s", notice.kind, notice)
+    if applied and heal.plan.changes:
+        Audience(context.get("task"), context).healed(described)
+    return report.bounded(described)
 
 
 def summary(outcome: str, heals: Sequence[dict[str, Any]], **details: Any) -> dict[str, Any]:
-    full = {"format_version": report.FORMAT_VERSION, "outcome": outcome, "heals": list(heals)}
-    return report.bounded(full | {"error": None, "plan": None, "refusals": [], "truncated": False} | details)
+    return report.bounded(report.build(outcome, heals, destination="bigquery", **details))
 
 
 def push(context: Mapping[str, Any], value: dict[str, Any]) -> None:
@@ -33,10 +36,9 @@ def push(context: Mapping[str, Any], value: dict[str, Any]) -> None:
 
 def stop(context: Mapping[str, Any], error: UnhealableError, heals: Sequence[dict[str, Any]] = ()) -> NoReturn:
     """Fails the task with no retry."""
-    details = {
-        "error": report.scrubbed(error.trigger),
-        "plan": report.describe_plan(error.plan, {}) if error.plan else None,
-        "refusals": [report.describe_refusal(refusal) for refusal in error.refusals],
-    }
-    push(context, summary("refused", heals, **details))
-    raise compat.AirflowFailException(report.scrubbed(str(error))) from None
+    facts = {"try_number": context["ti"].try_number, "destination": "bigquery", **report.describe_error(error, {})}
+    full = report.build("refused", heals, **facts)
+    task_log.write(full | {"heals": []})  # each was logged as it was made
+    push(context, stored := report.bounded(full))
+    Audience(context.get("task"), context).ended(full, stored)
+    task_log.fail(full)

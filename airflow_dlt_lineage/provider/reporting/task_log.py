@@ -1,0 +1,60 @@
+"""What a try writes to its task's log, and how a refusal comes to be the last thing there."""
+
+import logging
+import sys
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.reporting import prose
+from airflow_dlt_lineage.provider.reporting.report import scrubbed
+
+log = logging.getLogger(__name__)
+
+_MARK = "is_told_in_full"
+
+
+def write(report: dict[str, Any]) -> None:
+    """All but the refusals, which :func:`fail` tells."""
+    is_well = report["outcome"] in ("loaded", "healed", "awaiting_approval")
+    for line in prose.lines(report):
+        log.log(logging.INFO if is_well else logging.WARNING, "%s", line)
+
+
+def fail(report: dict[str, Any]) -> NoReturn:
+    """Fails the task with no retry. The refusal is the exception's text, which Airflow logs and gives to callbacks."""
+    error = compat.AirflowFailException(scrubbed(prose.refusal_text(report)))
+    setattr(error, _MARK, True)
+    if compat.VERSION >= (3, 0):  # Airflow 2 prints an exception's text below its traceback, and Airflow 3 above
+        import structlog
+
+        processors = structlog.get_config()["processors"]
+        if _without_traceback not in processors:
+            processors.insert(0, _without_traceback)
+    raise error from None
+
+
+def _without_traceback(logger: Any, method: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+    if event.get("exc_info") is True and hasattr(error := sys.exception(), _MARK):
+        del event["exc_info"]
+        event["event"] = str(error)
+    return event
+
+
+class _ToRoot(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger("dlt").propagate:
+            logging.getLogger().handle(record)
+
+
+@contextmanager
+def dlt_records_included() -> Iterator[None]:
+    """dlt logs to stderr unless it finds a handler, and Airflow shows every line from there as an ERROR."""
+    logger = logging.getLogger("dlt")
+    before = logger.handlers
+    logger.handlers = [_ToRoot(), *(handler for handler in before if type(handler) is not logging.StreamHandler)]
+    try:
+        yield
+    finally:
+        logger.handlers = before
