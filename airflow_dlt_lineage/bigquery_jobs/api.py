@@ -14,7 +14,7 @@ from google.cloud import bigquery
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, locate
+from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.bigquery_jobs.uploads import digest_of, launcher_for
 from airflow_dlt_lineage.errors import UnhealableError
@@ -64,7 +64,7 @@ def run_job_with_heal(
         if job_id:
             work = Work(progress.request, digest_of(launcher))
             progress = Progress(work.labelled())
-            launcher = locate(launcher, progress.request)
+            launcher = launcher.near(progress.request)
             job, next_id = _earlier(launcher, progress.request, job_id)
         while True:
             try:
@@ -88,7 +88,7 @@ def run_job_with_heal(
             if heal:
                 log.info("Healed after: %s\n%s", heal.trigger, heal.plan)
                 heals.append(heal)
-            launcher = locate(launcher, progress.request)
+            launcher = launcher.near(progress.request)
             rounds = find_rounds(launcher, stem)
             job, next_id = rounds.alive, rounds.next_id
 

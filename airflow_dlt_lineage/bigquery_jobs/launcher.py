@@ -1,16 +1,20 @@
 """Starts a job under an id of our choosing, with an upload if it has one, and finds it again."""
 
 import os
+import uuid
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import IO, Any, cast
 
-from google.api_core.exceptions import ClientError, Conflict, NotFound
+from google.api_core.exceptions import ClientError, Conflict, Forbidden, GoogleAPIError, NotFound
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.bigquery_jobs import parquet
 from airflow_dlt_lineage.bigquery_jobs.request import Request
 from airflow_dlt_lineage.planning.jobs.fields import required_paths
+from airflow_dlt_lineage.warehouses.bigquery import jobs
+from airflow_dlt_lineage.warehouses.bigquery.tables import reference
 
 Job = bigquery.LoadJob | bigquery.CopyJob | bigquery.QueryJob | bigquery.ExtractJob | bigquery.UnknownJob
 
@@ -31,10 +35,33 @@ class Launcher:
         """The job with this id, which is started unless it exists."""
         try:
             return self._start(request, job_id)
-        except Conflict:
-            if job := self.find(job_id):
+        except Exception as error:
+            if job := self.started_anyway(request, job_id, error):
                 return job
             raise
+
+    def started_anyway(self, request: Request, job_id: str, error: BaseException) -> Job | None:
+        if not jobs.may_have_started(error):
+            return None
+        location = self.location
+        with suppress(GoogleAPIError, OSError):
+            location = self.near(request).location
+        return jobs.started_anyway(self.client, job_id, error, location)
+
+    def near(self, request: Request) -> "Launcher":
+        """Outside the US and the EU, BigQuery finds a job only when told where it ran: where its tables are."""
+        if self.location or self.client.location:
+            return self
+        for ref in filter(None, (request.destination, *request.sources)):
+            with suppress(NotFound, Forbidden):
+                return self.at(self.client.get_table(reference(ref)).location)
+            with suppress(NotFound, Forbidden):
+                return self.at(self.client.get_dataset(bigquery.DatasetReference(ref.catalog, ref.dataset)).location)
+        if request.kind == "query":
+            with suppress(ClientError):
+                dry_run = Request(request.configuration | {"dryRun": True}, request.project)
+                return self.at(self._start(dry_run, uuid.uuid4().hex).location)
+        return self
 
     def find(self, job_id: str) -> Job | None:
         try:
@@ -51,8 +78,8 @@ class Launcher:
     def _start(self, request: Request, job_id: str) -> Job:
         configuration = deepcopy(request.configuration)
         if self.file is None and self.frame is None:
-            reference = {"jobId": job_id, "projectId": request.project, "location": self.location}
-            job = self.client.job_from_resource({"jobReference": reference, "configuration": configuration})
+            identity = {"jobId": job_id, "projectId": request.project, "location": self.location}
+            job = self.client.job_from_resource({"jobReference": identity, "configuration": configuration})
             job._begin()  # The public create_job takes no id. Airflow's own hook makes this call too.
             return job
         table = bigquery.TableReference.from_api_repr(

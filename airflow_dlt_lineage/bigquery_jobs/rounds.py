@@ -1,15 +1,9 @@
 """The ids of a job's resubmissions. They follow from one stem, so a later try finds what an earlier one started."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from google.api_core.exceptions import Forbidden, NotFound
-from google.cloud.bigquery import DatasetReference
-
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed
-from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.warehouses.bigquery.tables import reference
 
 
 @dataclass(frozen=True)
@@ -32,16 +26,3 @@ def find_rounds(launcher: Launcher, stem: str) -> Rounds:
             break
         last = job
     return Rounds(last, job_id)
-
-
-def locate(launcher: Launcher, request: Request) -> Launcher:
-    """Outside the US and the EU, BigQuery finds a job only when told where it ran: where its destination is."""
-    ref = request.destination
-    if launcher.location or launcher.client.location or ref is None:
-        return launcher
-    try:
-        return launcher.at(launcher.client.get_table(reference(ref)).location)
-    except (NotFound, Forbidden):
-        with suppress(NotFound, Forbidden):
-            return launcher.at(launcher.client.get_dataset(DatasetReference(ref.catalog, ref.dataset)).location)
-    return launcher

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from airflow_dlt_lineage.errors import UnhealableError
@@ -12,9 +12,7 @@ from airflow_dlt_lineage.loading.setup.place import Place, place_of
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators import connections
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
-
-if TYPE_CHECKING:
-    from airflow_dlt_lineage.provider.operators.dlt_run import DltRunWithSchemaHealOperator
+from airflow_dlt_lineage.provider.operators.settings import DltTask
 
 _GCS = ("gs", "gcs")
 
@@ -39,7 +37,7 @@ def usable(argument: str) -> Iterator[None]:
 
 
 class Targets:
-    def __init__(self, task: "DltRunWithSchemaHealOperator") -> None:
+    def __init__(self, task: DltTask) -> None:
         self._task = task
 
     @cached_property

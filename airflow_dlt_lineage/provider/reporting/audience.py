@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting.callbacks import listed
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
 
@@ -36,7 +37,7 @@ class Audience:
         of_heals = [notice for heal in report["heals"] for notice in heal.get("notices", ())]
         self._noticed([notice for notice in report["notices"] if notice not in of_heals], outcome)
         with _harmless("A metric"):
-            _stats().timing(f"{_PREFIX}.duration", datetime.now(UTC) - started, tags=self._tags(outcome))
+            compat.stats().timing(f"{_PREFIX}.duration", datetime.now(UTC) - started, tags=self._tags(outcome))
         for kind, count in Counter(refusal["code"] for refusal in report["refusals"]).items():
             self._count("refusals", outcome, count, kind=kind)
         if report["refusals"]:
@@ -57,7 +58,7 @@ class Audience:
     def _count(self, name: str, outcome: str, count: int = 1, **tags: str) -> None:
         if count:
             with _harmless("A metric"):
-                _stats().incr(f"{_PREFIX}.{name}", count=count, tags=self._tags(outcome) | tags)
+                compat.stats().incr(f"{_PREFIX}.{name}", count=count, tags=self._tags(outcome) | tags)
 
     def _tags(self, outcome: str) -> dict[str, str]:
         ti = self._context["ti"]
@@ -72,9 +73,3 @@ def _harmless(what: str) -> Iterator[None]:
         # Its chain would repeat the refusal that is being handled.
         trace = "".join(traceback.format_exception(error, chain=False))
         log.error("%s failed, which changes nothing for the task:\n%s", what, scrubbed(trace))
-
-
-def _stats() -> Any:
-    from airflow.providers.common.compat.sdk import Stats
-
-    return Stats

@@ -25,7 +25,10 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
 
 _TRANSLATOR = SQLTranslator()
-_BARE_DECIMAL = re.compile(r"""('(?:[^']|'')*'|"(?:[^"]|"")*")|\bAS DECIMAL\)""")
+_DECIMAL_CAST = re.compile(
+    r"""'-?\d+\.?(?P<decimals>\d*)'(?P<wide> AS DECIMAL\(38, 5\)\))"""
+    r"""|(?P<quoted>'(?:[^']|'')*'|"(?:[^"]|"")*")|\bAS DECIMAL(?:\(38, 5\))?\)"""
+)
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -54,8 +57,14 @@ def translate(sql: str) -> str:
         if isinstance(result.error, UnsupportedFeatureError):
             raise unsupported(f"this SQL: {result.error}")
         raise invalid_query(str(result.error))
-    # The emulator leaves CAST(x AS NUMERIC) as DuckDB's DECIMAL, which rounds to three places.
-    return _BARE_DECIMAL.sub(lambda match: match[1] or "AS DECIMAL(38, 9))", result.value)
+    return _DECIMAL_CAST.sub(_with_scale, result.value)
+
+
+def _with_scale(match: re.Match[str]) -> str:
+    """The emulator's NUMERIC rounds to three places and its BIGNUMERIC to five. A literal keeps all that it has."""
+    if match["wide"]:
+        return f"{match[0].removesuffix(match['wide'])} AS DECIMAL(38, {len(match['decimals'])}))"
+    return match["quoted"] or "AS DECIMAL(38, 9))"
 
 
 def parse_script(sql: str) -> tuple[script_ast.Statement, ...]:

@@ -34,11 +34,23 @@ def _conform_column(column: pa.ChunkedArray | None, field: Json, length: int) ->
             return column.cast(options=pc.CastOptions(wanted, allow_time_truncate=True))
         if pa.types.is_decimal(column.type) and column.type.scale > schema.declared_scale(field):
             column = pc.round(column, schema.declared_scale(field), "half_towards_infinity")
+        if pa.types.is_decimal(column.type) and pa.types.is_decimal(wanted):
+            # Arrow's cast overflows without a word. Building from Python's decimals checks each value.
+            return pa.array(column.to_pylist(), wanted)
         return column.cast(wanted)
     except pa.ArrowException as error:
         if field["type"] == "BIGNUMERIC":
             raise unsupported(f"a BIGNUMERIC value of more than 38 digits (field: {field['name']})") from error
         raise invalid(f"Invalid value for field {field['name']}: {error}") from error
+
+
+def fits(column: pa.ChunkedArray, scale: int) -> bool:
+    """Whether 38 digits, ``scale`` of them decimals, hold each of these decimals exactly."""
+    try:
+        pa.array(column.to_pylist(), pa.decimal128(38, scale))
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _reshape(value: Any, field: Json) -> Any:

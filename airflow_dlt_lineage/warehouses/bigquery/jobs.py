@@ -1,13 +1,15 @@
 """Starts, finds and cancels BigQuery jobs."""
 
 import logging
+import re
 import time
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from google.api_core.exceptions import Forbidden, GoogleAPICallError, NotFound
+from google.api_core.exceptions import ClientError, Conflict, Forbidden, GoogleAPIError, NotFound
 from google.cloud import bigquery
 
 log = logging.getLogger(__name__)
@@ -16,6 +18,27 @@ LABELS = {"tool": "airflow-dlt-lineage"}
 
 #: BigQuery bills at least 10 MB for each table that a statement names, so a lower cap would fail every backfill.
 _LOWEST_CAP = 32 * 2**20
+#: BigQuery lets a query queue for six hours, and run for six.
+_LONGEST_WAIT = 12 * 3600
+_REQUEST_ERRORS = (GoogleAPIError, OSError)
+
+
+def started_anyway(client: bigquery.Client, job_id: str, error: BaseException, location: str | None = None) -> Any:
+    """The job with this id, if ``error`` from starting it leaves open whether it started, and it did.
+
+    The client repeats a request whose answer was lost, and the repeat gets a 409 that names the job's location.
+    """
+    if not may_have_started(error):
+        return None
+    named = re.search(rf":([\w-]+)\.{re.escape(job_id)}(?![\w-])", str(error))
+    with suppress(*_REQUEST_ERRORS):
+        return client.get_job(job_id, location=named[1] if named else location)
+    return None
+
+
+def may_have_started(error: BaseException) -> bool:
+    """After a 409, a 5xx or a lost connection, the job may exist."""
+    return isinstance(error, Conflict) or (isinstance(error, _REQUEST_ERRORS) and not isinstance(error, ClientError))
 
 
 class Jobs:
@@ -23,33 +46,50 @@ class Jobs:
         self._client = client
         self._cap = None if max_bytes is None else max(int(max_bytes), _LOWEST_CAP)
         self._running: set[str] = set()
+        #: Where the last job ran. Outside the US and the EU, BigQuery finds a job only when told.
+        self._location: str | None = None
 
     def run(self, sql: str) -> tuple[bigquery.QueryJob, Any]:
-        config = bigquery.QueryJobConfig(labels=LABELS)
-        if self._cap:
-            config.maximum_bytes_billed = self._cap
+        """Waits for the statement. If the wait breaks off, the statement is cancelled."""
         job_id = f"schema_heal_{uuid.uuid4().hex}"
         self._running.add(job_id)
+        job = None
         try:
-            job = self._client.query(sql, job_config=config, job_id=job_id, job_retry=None)
-            result = job.result(job_retry=None)
-        except Exception:
+            job = self._start(sql, job_id)
+            self._location = job.location
+            result = job.result(timeout=_LONGEST_WAIT, job_retry=None)
+        except Exception as error:
+            if job.state != "DONE" if job else may_have_started(error):
+                self.cancel([job_id])
             self._running.discard(job_id)
+            if job and isinstance(error, TimeoutError):
+                raise TimeoutError(f"BigQuery job {job_id} did not end in time, and was cancelled.") from error
             raise
         self._running.discard(job_id)  # an interrupt leaves it there, to be cancelled
         return job, result
 
+    def _start(self, sql: str, job_id: str) -> bigquery.QueryJob:
+        config = bigquery.QueryJobConfig(labels=LABELS)
+        if self._cap:
+            config.maximum_bytes_billed = self._cap
+        try:
+            return self._client.query(sql, job_config=config, job_id=job_id, job_retry=None)
+        except Exception as error:
+            if job := started_anyway(self._client, job_id, error, self._location):
+                return job
+            raise
+
     def cancel_own(self) -> None:
         self.cancel(list(self._running))
 
-    def cancel(self, job_ids: Iterable[str]) -> None:
+    def cancel(self, job_ids: Iterable[str], location: str | None = None) -> None:
         for job_id in job_ids:
             try:
-                self._client.cancel_job(job_id, timeout=10)
+                self._client.cancel_job(job_id, location=location or self._location, timeout=10)
                 log.info("Cancelled BigQuery job %s", job_id)
             except NotFound:
                 pass
-            except GoogleAPICallError as error:
+            except _REQUEST_ERRORS as error:
                 log.warning("Could not cancel BigQuery job %s: %s", job_id, error)
 
     def succeeded(self, job_id: str) -> bool | None:
@@ -73,7 +113,7 @@ class Jobs:
 
     def _list(self, state: str, since: datetime | None) -> list[Any] | None:
         try:
-            return list(self._client.list_jobs(state_filter=state, min_creation_time=since, max_results=5000))
+            return list(self._client.list_jobs(state_filter=state, min_creation_time=since))
         except Forbidden:
             log.warning("Cannot look for the jobs of an earlier try: bigquery.jobs.list is not granted.")
             return None

@@ -26,8 +26,17 @@ class HealingJobOperator(compat.BaseOperator):
     project_id: str
     reattach_states: set[str]
 
-    def __init__(self, *, policy: HealPolicy | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        policy: HealPolicy | None = None,
+        on_heal: Any = None,
+        on_notice: Any = None,
+        on_refusal: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        self.on_heal, self.on_notice, self.on_refusal = on_heal, on_notice, on_refusal
         self.policy = settings.checked(policy)
 
     def execute(self, context: Any) -> Any:
@@ -36,6 +45,9 @@ class HealingJobOperator(compat.BaseOperator):
 
     def execute_complete(self, context: Any, event: dict[str, Any]) -> Any:
         self._try = Try(self, context)
+        if compat.VERSION == (3, 0):
+            # Deferring replaced each link's XCom with its URL, which that Airflow's Google provider cannot read back.
+            self.operator_extra_links = ()
         if self._try.restore() and event["status"] == "error" and self._try.heal():
             return self._try.run(partial(self._execute_once, context))
         return self._try.done(self._google().execute_complete(context, event))
@@ -70,7 +82,10 @@ class HealingJobOperator(compat.BaseOperator):
             self.configuration = configuration
             return self._google()._submit_job(hook, job_id)
 
-        return self._try.submit(job_id, send)
+        job = self._try.submit(job_id, send)
+        if compat.VERSION == (3, 0):
+            vars(self).pop("operator_extra_links", None)  # Google's operator now writes their XComs again
+        return job
 
     def _google(self) -> Any:
         return super()

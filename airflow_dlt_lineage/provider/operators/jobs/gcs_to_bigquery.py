@@ -15,6 +15,7 @@ class GCSToBigQueryWithSchemaHealOperator(HealingJobOperator, GCSToBigQueryOpera
     Takes the arguments of ``GCSToBigQueryOperator``, and:
 
     :param policy: what a heal may do.
+    :param on_heal: with ``on_notice`` and ``on_refusal``, notifiers or callables, as on the dlt operator.
     """
 
     schema_fields: Any

@@ -1,5 +1,7 @@
 """``BigQueryInsertJobOperator``, healing."""
 
+from typing import Any
+
 from airflow.providers.google.cloud.operators.bigquery import BigQueryInsertJobOperator
 
 from airflow_dlt_lineage.planning.jobs.written_schema import parse_json
@@ -12,10 +14,16 @@ class BigQueryInsertJobWithSchemaHealOperator(HealingJobOperator, BigQueryInsert
     Takes the arguments of ``BigQueryInsertJobOperator``, and:
 
     :param policy: what a heal may do.
+    :param on_heal: with ``on_notice`` and ``on_refusal``, notifiers or callables, as on the dlt operator.
     """
 
     def prepare_template(self) -> None:
         """Airflow has put a ``.json`` file's text in place of its name; it is parsed once it is rendered."""
+
+    def get_job_status(self, external_id: Any, context: Any) -> str:
+        """A durable retry runs the job again if it cannot find it."""
+        self._try.locate()
+        return super().get_job_status(external_id, context)
 
     def _read_arguments(self) -> None:
         if isinstance(self.configuration, str):

@@ -22,6 +22,7 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
     :param like: in place of ``columns``, another table: relax what is NULLABLE there.
     :param dry_run: log and return the plan, and change nothing.
     :param policy: what may be changed.
+    :param on_heal: with ``on_notice`` and ``on_refusal``, notifiers or callables, as on the dlt operator.
     :param gcp_conn_id: with ``project_id``, ``location`` and ``impersonation_chain``, as on Google's operators.
     """
 
@@ -43,6 +44,9 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
         like: str | None = None,
         dry_run: bool | str = False,
         policy: HealPolicy | None = None,
+        on_heal: Any = None,
+        on_notice: Any = None,
+        on_refusal: Any = None,
         gcp_conn_id: str = "google_cloud_default",
         project_id: str | None = None,
         location: str | None = None,
@@ -55,6 +59,7 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
         self.table, self.columns, self.like = table, columns, like
         self.relax_dry_run = dry_run  # `dry_run` is a method of every operator
         self.policy = settings.checked(policy)
+        self.on_heal, self.on_notice, self.on_refusal = on_heal, on_notice, on_refusal
         self.gcp_conn_id, self.impersonation_chain = gcp_conn_id, impersonation_chain
         self.project_id, self.location = project_id, location
 
@@ -80,7 +85,7 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
             telling.stop(context, UnhealableError(Refusal(found.message, found.advice, found.table, found.column)))
         outcome = "unchanged" if not heal.plan.changes else "dry_run" if dry_run else "healed"
         headline = {"unchanged": "Nothing to relax", "dry_run": "Dry run: nothing was changed", "healed": "Relaxed"}
-        described = telling.describe(heal, context, headline[outcome])
+        described = telling.describe(heal, context, headline[outcome], applied=not dry_run)
         return telling.summary(outcome, [described] if outcome == "healed" else [], plan=described if dry_run else None)
 
 

@@ -2,11 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.provider.operators.state import TaskState
+
+
+class JobTask(Protocol):
+    """What a try reads from one of Google's job operators, and from ours on top of it."""
+
+    configuration: Any
+    force_rerun: bool
+    job_id: str | None
+    location: str | None
+    policy: HealPolicy
+    project_id: str
+    reattach_states: set[str]
+
+    def bigquery_hook(self) -> Any: ...
 
 
 def checked(policy: Any) -> HealPolicy:

@@ -5,22 +5,20 @@ import json
 import logging
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.api_core.exceptions import Conflict
 
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, locate
+from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings, telling
-
-if TYPE_CHECKING:
-    from airflow_dlt_lineage.provider.operators.jobs.base import HealingJobOperator
+from airflow_dlt_lineage.warehouses.bigquery.jobs import may_have_started
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ _AFTER_OTHER_WORK = (
 
 
 class Try:
-    def __init__(self, task: "HealingJobOperator", context: Mapping[str, Any]) -> None:
+    def __init__(self, task: settings.JobTask, context: Mapping[str, Any]) -> None:
         self._task, self._context, self._attempt = task, context, settings.attempt_of(context)
         self._arguments = {name: deepcopy(getattr(task, name)) for name in _REWRITTEN if hasattr(task, name)}
         started = getattr(context.get("dag_run"), "start_date", None)
@@ -87,15 +85,22 @@ class Try:
         if self._resubmitting:
             configuration["labels"][_OWNER] = self._owner
         self._job_id = job_id
+        # With force_rerun the id is random. Otherwise only a look beforehand tells our job from an earlier one.
+        taken = None if self._resubmitting or self._task.force_rerun else self._launcher().find(job_id)
+        if taken:
+            self._noted(taken)
         try:
             return self._noted(send(configuration, job_id))
         except Exception as error:
-            # The client repeats a request whose answer was lost.
-            if self._resubmitting and isinstance(error, Conflict) and (job := self._launcher().find(job_id)):
-                return self._noted(self._attach(job))
+            if not taken and (job := self._started_anyway(job_id, error)):
+                return self._noted(job)
             self._id_was_taken = isinstance(error, Conflict)
             self._turned_down = error if was_turned_down(error) else None
             raise
+
+    def locate(self) -> None:
+        """Tells Google's operator where to look for the job of an earlier try."""
+        self._task.location = self._launcher().location
 
     def heal(self) -> bool:
         """Whether the job certainly wrote nothing, and is now worth sending again."""
@@ -140,12 +145,21 @@ class Try:
         if self._progress is None:
             task = self._task
             try:
-                self._progress = Progress(Request.read(task.configuration, task.project_id or task.hook.project_id))
+                self._progress = Progress(
+                    Request.read(task.configuration, task.project_id or task.bigquery_hook().project_id)
+                )
             except ValueError as error:
                 raise UnhealableError(Refusal(str(error), "Correct the task's arguments.")) from None
             if self._named:
                 self._stem = f"{self._arguments['job_id']}_{_digest(self._progress.request.body)}"
         return self._progress
+
+    def _started_anyway(self, job_id: str, error: Exception) -> Job | None:
+        request = self._current().request
+        job = self._launcher().started_anyway(request, job_id, error) if may_have_started(error) else None
+        if job is None or self._resubmitting:
+            return job and self._attach(job)
+        return None if Work(request).differences(job) else job
 
     def _attach(self, job: Job) -> Job:
         if job.labels.get(_OWNER) != self._owner and (
@@ -161,6 +175,8 @@ class Try:
 
     def _noted(self, job: Job) -> Job:
         self._job_id, self._job_location = job.job_id, job.location
+        # Google's operator reads, polls and cancels the job in this location.
+        self._task.location = self._task.location or job.location
         return job
 
     def _failed_job(self) -> Job | None:
@@ -182,7 +198,7 @@ class Try:
     def _launcher(self) -> Launcher:
         request, hook = self._current().request, self._task.bigquery_hook()
         location = self._task.location or hook.location or self._job_location
-        return locate(Launcher(hook.get_client(project_id=request.project, location=location), location), request)
+        return Launcher(hook.get_client(project_id=request.project, location=location), location).near(request)
 
 
 def _digest(*parts: Any) -> str:

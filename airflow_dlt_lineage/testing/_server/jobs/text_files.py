@@ -114,6 +114,8 @@ class CsvFiles:
             raise BadRow(
                 f"CSV table references column position {len(fields) - 1}, but line contains only {len(line)} columns."
             )
+        if not self._config.get("allowQuotedNewlines") and any("\n" in value or "\r" in value for value in line):
+            raise BadRow(f'Missing close quote character ("). byte_offset_to_start_of_line: {position}')
         row = {}
         for index, field in enumerate(fields):
             if index < len(line) and line[index] != (self._config.get("nullMarker") or ""):

@@ -10,7 +10,7 @@ from .. import partitions, rows
 from ..catalog import Table
 from ..errors import ApiError, invalid_query, unsupported
 from ..fields import by_name
-from . import column_types
+from . import column_types, structs
 from .binding import Bound, parse
 from .context import Context, Outcome
 from .tokens import Cursor
@@ -40,6 +40,7 @@ def run(context: Context, cursor: Cursor) -> Outcome:
     with context.engine.holding(bound.tables, empty=context.dry):
         column_types.check_constants(tree, table)
         column_types.check_selected(bound, table)
+        structs.check(bound, table)
         _check_one_source_row(bound, target)
         matched = _matched_partitions(bound, target, table)
         affected = bound.query().data[0][0].as_py()

@@ -8,11 +8,12 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .. import emulator, rows
 from ..catalog import Table
 from ..errors import ApiError, Json, invalid_query, unsupported
-from ..fields import duckdb_name, duckdb_type
+from ..fields import duckdb_name, duckdb_type, stored_scale
 
 _TYPES = {
     "varchar": "STRING",
@@ -61,12 +62,12 @@ class Engine:
         translated = emulator.translate(sql)
         used = set(re.findall(r"\$(\w+)", translated))
         cursor = self._db.execute(translated, {key: value for key, value in (values or {}).items() if key in used})
-        fields: list[Json] = []
-        for name, kind, *_ in cursor.description:
+        description, fields = cursor.description, list[Json]()
+        data: pa.Table = cursor.to_arrow_table()
+        for (name, kind, *_), column in zip(description, data.columns, strict=True):
             taken = sum(re.fullmatch(rf"{re.escape(name)}(_\d+)?", f["name"], re.I) is not None for f in fields)
             repeated = any(f["name"].lower() == name.lower() for f in fields)
-            fields.append(_field(f"{name}_{taken}" if repeated else name, kind))
-        data: pa.Table = cursor.to_arrow_table()
+            fields.append(_wide_enough(_field(f"{name}_{taken}" if repeated else name, kind), column))
         return Result(fields, rows.conform(data.rename_columns([field["name"] for field in fields]), fields))
 
     def read(self, name: str, fields: list[Json]) -> pa.Table:
@@ -98,6 +99,18 @@ def _field(name: str, kind: Any) -> Json:
     if kind.id not in _TYPES:
         raise unsupported(f"a result of type {kind} (field: {name})")
     return {**field, "type": _TYPES[kind.id]}
+
+
+def _wide_enough(field: Json, column: pa.ChunkedArray) -> Json:
+    """DuckDB has one kind of decimal. One whose values are past a type's usual digits keeps the scale that it has."""
+    if field["mode"] == "REPEATED":
+        column = pc.list_flatten(column)
+    if "fields" in field:
+        children = (_wide_enough(child, pc.struct_field(column, [n])) for n, child in enumerate(field["fields"]))
+        return {**field, "fields": list(children)}
+    if pa.types.is_decimal(column.type) and not rows.fits(column, stored_scale(field)):
+        return {**field, "type": "BIGNUMERIC", "precision": "38", "scale": str(column.type.scale)}
+    return field
 
 
 def _in_bigquery_words(error: duckdb.Error) -> ApiError:
