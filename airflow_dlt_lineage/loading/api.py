@@ -2,26 +2,36 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, get_args
 
 import dlt
 from dlt import Pipeline
+from dlt.pipeline.exceptions import PipelineStepFailed
 
-from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.carrier import Carrier
-from airflow_dlt_lineage.loading.context import OnPending, RunContext
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.errors import BusyError, UnhealableError
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_compat import internals, stored_state
+from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.failures import refusal_if_permanent
 from airflow_dlt_lineage.loading.heal.rounds import Repairs
+from airflow_dlt_lineage.loading.resume.worker_folder import WorkerFolder
 from airflow_dlt_lineage.loading.runner import Runner
+from airflow_dlt_lineage.loading.setup.keepers import keeper_for
+from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal, HealRun
+from airflow_dlt_lineage.recovery import locks
+from airflow_dlt_lineage.recovery.decide import OnPending
 from airflow_dlt_lineage.recovery.store import Folder
+from airflow_dlt_lineage.recovery.turn import Turn
+from airflow_dlt_lineage.recovery.version_1 import Version1
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +75,7 @@ def run_with_heal(
         raise ValueError("run_id is empty, so every batch would count as the same one. Pass an id, or None.")
     return run_load(
         pipeline,
-        lambda: data,
+        None if data is None else lambda: data,
         policy=HealPolicy() if policy is None else policy,
         store=package_store,
         attempt=Attempt(run_id=None if run_id is None else str(run_id)),
@@ -76,7 +86,7 @@ def run_with_heal(
 
 def run_load(
     pipeline: Pipeline,
-    make_data: Callable[[], Any],
+    make_data: Callable[[], Any] | None,
     *,
     policy: HealPolicy,
     store: Any = None,
@@ -88,17 +98,66 @@ def run_load(
 ) -> HealRun:
     """``run_with_heal`` for a scheduler: it knows the try, and makes the data only if it is needed."""
     _check_arguments(pipeline, policy, on_pending, run_kwargs)
+    require_known_dlt()
     internals.point_at(pipeline, *map(run_kwargs.get, _DESTINATION_ARGUMENTS))
     _refuse_lossy_settings(pipeline)
     hints = {name: run_kwargs[name] for name in _HINTS if name in run_kwargs}
     with _target(pipeline, policy) as target, _signals_left_alone(pipeline):
         if store is not None and not target.can_heal:
             log.warning("The package store is not used: on %s we cannot tell which jobs of a load ran.", target.kind)
-        policy = target.localized(policy)
-        carrier = Carrier(pipeline, target, Folder.at(store) if store is not None and target.can_heal else None)
-        repairs = Repairs(pipeline, target, policy, attempt, approved_sql, on_heal, carrier.home)
-        context = RunContext(pipeline, target, policy, attempt, on_pending, carrier, repairs)
-        return Runner(context, Extraction(pipeline, make_data, hints, run_kwargs.get("refresh"))).run()
+        policy, wait, name = target.localized(policy), policy.max_wait_seconds, pipeline.pipeline_name
+        shared = Folder.at(store) if store is not None and target.can_heal else None
+        dataset = (shared or Folder.at(Path(pipeline.pipelines_dir, ".heal"))) / target.server / target.dataset
+        extraction, results = Extraction(pipeline, make_data, hints, run_kwargs.get("refresh")), []
+
+        def steps() -> Any:
+            version_1, folder = Version1(dataset, name), WorkerFolder(pipeline)
+            lock = f"pipeline {name} of {target.dataset} in {target.server}"
+            with ExitStack() as held:
+                waited = held.enter_context(locks.held_on_this_machine(f"working directory {folder.path}", wait))
+                held.enter_context(locks.held_on_this_machine(lock, wait))
+                if shared:
+                    locks.wait_out(lambda: version_1.rival(lock), wait)
+                folder.open(was_in_use=waited)
+                turn = _take_turn(held, pipeline, target, policy, attempt, folder)
+                repairs = Repairs(pipeline, target, policy, attempt, approved_sql, on_heal, turn)
+                home, has_store = dataset / "pipelines" / name, shared is not None
+                run = RunContext(
+                    pipeline, target, policy, attempt, on_pending, turn, folder, home, has_store, version_1, repairs
+                )
+                results.append(Runner(run, extraction).run())
+            return results[0].load_info
+
+        internals.as_one_run(pipeline, steps)
+        return results[0]
+
+
+def _take_turn(
+    held: ExitStack, pipeline: Pipeline, target: Target, policy: HealPolicy, attempt: Attempt, folder: WorkerFolder
+) -> Turn:
+    """This is a run's first word with the destination, so it fails as dlt's first step does."""
+    try:
+        if target.can_heal:
+            held.callback(target.close)  # before the locks go: only one process can have a DuckDB file open
+        elif not folder.load_ids():
+            stored_state.restore(pipeline)  # if the dataset is gone, dlt empties the folder, with the journal in it
+            folder.open(was_in_use=False)
+        turn = Turn(
+            keeper_for(pipeline, target, policy),
+            pipeline.pipeline_name,
+            attempt.key or "another run",
+            policy.max_wait_seconds,
+        )
+        held.enter_context(turn.held(lambda: target.can_heal and not Ledger(target.warehouse, target.client).exists))
+    except (UnhealableError, BusyError):
+        raise
+    except Exception as error:
+        if refusal := refusal_if_permanent(error):
+            raise refusal from error
+        if isinstance(error, PipelineStepFailed):
+            raise
+        raise PipelineStepFailed(pipeline, "sync", None, error, None) from error  # type: ignore[arg-type]
+    return turn
 
 
 def _check_arguments(pipeline: object, policy: object, on_pending: object, run_kwargs: dict[str, Any]) -> None:
@@ -126,6 +185,7 @@ def _refuse_lossy_settings(pipeline: Pipeline) -> None:
 
 def _target(pipeline: Pipeline, policy: HealPolicy) -> Target:
     try:
+        adopt_dataset_location(pipeline)
         return Target(pipeline, policy)
     except Exception as error:
         if refusal := refusal_if_permanent(error):

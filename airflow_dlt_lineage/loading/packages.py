@@ -1,8 +1,7 @@
 """A normalized load package on disk."""
 
 import json
-import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +11,10 @@ from dlt import Pipeline, Schema
 from dlt.common.storages.load_package import ParsedLoadJobFileName
 
 from airflow_dlt_lineage.loading import schemas
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
+from airflow_dlt_lineage.loading.dlt_compat.working_dir import COMPLETED, NEW, STARTED
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.schema import Chain, TableRef, Write
-
-NEW, STARTED, COMPLETED = "new_jobs", "started_jobs", "completed_jobs"
 
 
 @dataclass
@@ -58,6 +56,15 @@ class Package:
 
     def ref(self, table_name: str) -> TableRef:
         return table_ref(self.client, table_name)
+
+    @cached_property
+    def dataset_suffix(self) -> str:
+        """With a dataset for each source, what follows the pipeline's dataset name."""
+        return self.ref("_").dataset.removeprefix(table_ref(self._target.client, "_").dataset)
+
+    def root_name(self, root: str) -> str:
+        """How the journal names a root table."""
+        return f"{self.dataset_suffix}.{self.ref(root).name}"
 
     @cached_property
     def tables(self) -> dict[str, list[str]]:
@@ -130,20 +137,19 @@ class Package:
         last = file.references[-1] if file.references else file.path
         if last.parent.name == COMPLETED:
             return True
-        outcome = internals.recorded_outcome(self.path, last.name)
+        outcome = working_dir.recorded_outcome(self.path, last.name)
         is_upload = self.uses_bucket and not file.references
         return not is_upload and outcome.exists() and json.loads(outcome.read_text())["state"] == "completed"
 
-    def rewind(self, done: Collection[str], retry_counts: Mapping[str, int]) -> None:
-        """Start every other file afresh under the given retry count, which is part of its job's id."""
-        internals.restart_package(self.path)
+    def rewind(self, done: Collection[str]) -> None:
+        """Start every other file afresh."""
+        working_dir.restart_package(self.path)
         files = self.files()
         redone = {self.root_of(file) for file in files if file.key not in done}
         # Files move before follow-ups go, so that a crash in between leaves the chain unfinished.
         for file in files:
             if file.key not in done:
-                name = file.name._replace(retry_count=retry_counts.get(file.key, 0))
-                file.path.replace(self.path / NEW / name.file_name())
+                file.path.replace(self.path / NEW / file.path.name)
             else:
                 file.path.replace(self.path / COMPLETED / file.path.name)
         for path, name in list(self.jobs()):
@@ -152,17 +158,12 @@ class Package:
                 path.parent.name != COMPLETED or schemas.root_of(self.schema, name.table_name) in redone
             ):
                 path.unlink()
-        for outcome in internals.recorded_outcome(self.path, "_").parent.glob("*"):
+        for outcome in working_dir.recorded_outcome(self.path, "_").parent.glob("*"):
             outcome.unlink()
-
-    def retire(self) -> None:
-        """Remove a package that another try loaded."""
-        with tempfile.TemporaryDirectory(dir=self.path.parent.parent) as scratch:
-            self.path.replace(Path(scratch, self.load_id))
 
     def incomplete_tables(self) -> list[str]:
         """Tables that hold part of this load, or were emptied for it."""
-        if not (self.path / "applied_schema_updates.json").exists() and not any(f.was_started for f in self.files()):
+        if not working_dir.was_set_up(self.path) and not any(f.was_started for f in self.files()):
             return []
         done, unfinished = self.done(), self.unfinished_roots()
         touched = {self.root_of(file) for file in self.files() if file.key in done}

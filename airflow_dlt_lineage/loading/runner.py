@@ -1,28 +1,30 @@
-"""One run from start to end: finish what is pending, extract once, load."""
+"""One run from start to end: do what ``next_action`` says, until it says to stop."""
 
 import logging
-from typing import Any
+from dataclasses import replace
+from typing import Any, NoReturn
 
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.diagnosis import Verdict
-from airflow_dlt_lineage.errors import BusyError, UnhealableError
-from airflow_dlt_lineage.loading import backlog, resume
-from airflow_dlt_lineage.loading.catch_up import catch_up
-from airflow_dlt_lineage.loading.clearance import check_leftovers
+from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, normalize
-from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
-from airflow_dlt_lineage.loading.loader import Loader
-from airflow_dlt_lineage.model.advice import SET_ASIDE, TRUST
-from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.loading.load import leftovers
+from airflow_dlt_lineage.loading.load.loader import Loader
+from airflow_dlt_lineage.loading.load.overtaken import outdated
+from airflow_dlt_lineage.loading.resume import batches
+from airflow_dlt_lineage.loading.resume.catch_up import catch_up
+from airflow_dlt_lineage.loading.resume.standing import Lookout
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import HealRun
-from airflow_dlt_lineage.recovery.lease import Lease
-from airflow_dlt_lineage.recovery.pending import Pending
-from airflow_dlt_lineage.recovery.receipts import Receipts
+from airflow_dlt_lineage.recovery import parking
+from airflow_dlt_lineage.recovery.batch import OWN_STEP, Batch, Origin
+from airflow_dlt_lineage.recovery.decide import Action, Payload, Standing, next_action
+from airflow_dlt_lineage.recovery.journal import Receipt
 
 log = logging.getLogger(__name__)
 
@@ -31,145 +33,209 @@ class Runner:
     def __init__(self, run: RunContext, extraction: Extraction) -> None:
         self._run = run
         self._extraction = extraction
-        self._receipts = Receipts(run.attempt, run.carrier.home / "receipts")
+        self._lookout = Lookout(run, extraction)
+        self._info: Any = None
+        self._load_ids: list[str] = []
         self._earlier_loads: list[Any] = []
 
     def run(self) -> HealRun:
+        """Call in the pipeline's turn."""
         run = self._run
-        working_dir = f"working directory {run.pipeline.working_dir}"
-        name = f"pipeline {run.pipeline.pipeline_name} of {run.target.dataset}"
-        with run.lease([working_dir], local=True) as here, run.lease([name]) as lease:
-            try:
-                if here.waited:
-                    internals.reread_working_dir(run.pipeline)
-                internals.save_dataset_name(run.pipeline)
-                load_info, load_ids = self._steps(lease, waited=here.waited or lease.waited)
-            except Exception as error:
-                is_theirs = error is self._extraction.source_error
-                refusal = (
-                    error if isinstance(error, UnhealableError) else None if is_theirs else refusal_if_permanent(error)
-                )
-                if refusal is None:
-                    raise
-                self._record(refusal)
-                if refusal is error:
-                    raise
-                raise refusal from error
-            self._receipts.write(load_ids, reported=True)
-            run.carrier.tidy()
-        heals, notices = tuple(run.repairs.heals), run.repairs.notices.told
-        return HealRun(load_info, heals, tuple(load_ids), tuple(self._earlier_loads), notices)
-
-    def _steps(self, lease: Lease, *, waited: bool) -> tuple[Any, list[str]]:
-        run, pipeline = self._run, self._run.pipeline
-        had_packages = bool(run.carrier.local_load_ids())
-        if pending := backlog.recover(run):
-            is_ours = run.owns(pending.owner)
-            log.info(
-                "Finishing load %s, which %s left.", ", ".join(pending.load_ids), "a try" if is_ours else "another run"
+        try:
+            self._steps()
+        except Exception as error:
+            is_theirs = error is self._extraction.source_error
+            refusal = (
+                error if isinstance(error, UnhealableError) else None if is_theirs else refusal_if_permanent(error)
             )
-            try:
-                info = self._finish(pending, lease, resumed=True)
-            except UnhealableError as error:
-                backlog.give_way_to_refresh(run, pending, self._extraction, error)
-            else:
-                if is_ours or self._extraction.data is None:
-                    return info, pending.load_ids
-                self._earlier_loads += [info] if info else []
-        before = self._schema_hashes()
-        internals.sync(pipeline, again=bool(waited or had_packages or run.carrier.parking))
-        run.repairs.known_hashes |= catch_up(run, self._schema_hashes() - before)
-        if load_ids := self._loaded_by_an_earlier_try():
-            log.info("Load %s already holds this run's data, so nothing is extracted again.", ", ".join(load_ids))
-            return None, load_ids
-        if self._extraction.data is None:
-            return None, []
-        pending = self._extract()
-        return self._finish(pending, lease, resumed=False), pending.load_ids
-
-    def _loaded_by_an_earlier_try(self) -> list[str]:
-        run, receipt = self._run, self._receipts.find()
-        if receipt is None:
-            return []
-        completed = backlog.completed(run, receipt.load_ids)
-        if completed == set(receipt.load_ids):
-            return receipt.load_ids
-        if completed and run.on_pending == "finish":
-            cause = (
-                f"Of this run's loads, {', '.join(sorted(completed))} completed and the others are lost. "
-                "Extracting again would double the first, or skip the rest if a cursor has moved."
-            )
-            raise UnhealableError(Refusal(cause, f"Rerun on the worker that has them. Or mend the tables and {TRUST}."))
-        lost = run.carrier.lost.read()
-        if not run.carrier.parking and not (lost and set(receipt.load_ids) & set(lost.load_ids)):
-            run.carrier.lost.note(receipt.load_ids, None)
-        return []
-
-    def _extract(self) -> Pending:
-        run, pipeline = self._run, self._run.pipeline
-        pending = Pending(
-            str(run.target),
-            owner=run.attempt.key,
-            uses_store=run.carrier.parking is not None,
-            replaces_set_aside=run.on_pending.startswith("set_aside"),
+            if refusal is None:
+                raise
+            self._record(refusal)
+            if refusal is error:
+                raise
+            raise refusal from error
+        try:
+            parking.delete_expired(run.aside)
+        except OSError as error:
+            log.warning("Could not delete expired packages in %s: %s", run.aside, type(error).__name__)
+        receipt = run.journal.receipt(run.attempt.key)
+        load_ids = tuple(sorted(receipt.loads) if receipt and receipt.loads else self._load_ids)
+        return HealRun(
+            self._info, tuple(run.repairs.heals), load_ids, tuple(self._earlier_loads), run.repairs.notices.told
         )
-        run.carrier.cursors.correct()
-        run.carrier.save(pending)
-        pending.declared_late = self._extraction.extract(run.policy)
-        pending.load_ids = [i for i in pipeline.list_extracted_load_packages() if internals.has_work(pipeline, i)]
-        run.carrier.save(pending)
-        self._receipts.write(pending.load_ids)
-        return pending
 
-    def _finish(self, pending: Pending, lease: Lease, *, resumed: bool) -> Any:
+    def _steps(self) -> None:
+        run, key = self._run, self._run.attempt.key
+        if (receipt := run.journal.receipt(key)) and not receipt.binds(run.attempt):
+            run.turn.update(
+                lambda journal: journal.with_receipt(key, Receipt(receipt.revision, receipt.written_at, {}))
+            )
+        batches.take_over_version_1(run)
+        while True:
+            run.turn.revoke()
+            standing = self._lookout.standing()
+            action = next_action(standing, run.on_pending)
+            if action is Action.STOP:
+                if standing.is_loaded and not self._load_ids:
+                    log.info("This run's data is loaded already, so nothing is extracted again.")
+                break
+            if action is Action.EXTRACT:
+                self._extract_and_load()
+                break
+            self._do(action, standing)
+        if run.journal.holder:
+            self._delete_leftovers()
+            run.turn.update(lambda journal: batches.finished(run, journal))
+
+    def _do(self, action: Action, standing: Standing) -> None:
+        run, lookout = self._run, self._lookout
+        batch: Any = run.journal.batch
+        origin: Any = lookout.origin
+        match action:
+            case Action.LOAD | Action.PUBLISH_LOCAL:
+                self._resume(batch if action is Action.LOAD else None, origin)
+                return
+            case Action.FETCH:
+                lookout.is_unfetchable = not (batches.fetch(run, batch) and lookout.has_payload_of(batch))
+                return
+            case Action.COMPLETE:
+                lookout.is_unfetchable = not batches.complete(run, batch) and batch.payload is None
+                if run.journal.batch == batch and not lookout.is_unfetchable:
+                    self._do(Action.FETCH, standing)
+                return
+            case Action.CLOSE:
+                batches.close(run, batch)
+                self._finished(batch.origin, None)
+            case Action.SET_ASIDE | Action.GIVE_UP:
+                batches.abandon(run, batch, unasked=action is Action.GIVE_UP, has_payload=lookout.has_payload_of(batch))
+            case Action.FORGET_LOCAL:
+                batches.forget_local(run, origin)
+            case Action.SET_LOCAL_ASIDE:
+                is_readable = bool(standing.local and standing.local.payload is Payload.HERE)
+                batches.set_local_aside(run, origin, is_readable=is_readable, is_misplaced=standing.local_is_misplaced)
+            case Action.FETCH_OLD:
+                batches.fetch_old(run)
+            case _:
+                self._refuse(action, batch, batch.origin if batch else origin)
+        self._lookout = Lookout(run, self._extraction)
+
+    def _extract_and_load(self) -> None:
         run = self._run
-        judge = NullJudge(run.policy, self._extraction.declarations, pending.declared_late)
-        normalize(run.pipeline, judge if run.target.can_heal else None)
-        if (dataset := run.pipeline.state.get("dataset_name") or "") != run.target.dataset:
-            raise BusyError(f"Another process pointed {run.pipeline.working_dir} at dataset {dataset} during this run.")
-        packages = run.packages() if run.target.can_heal else []
-        if packages:
-            check_size(packages)
-            roots = {f"table {chain.root.ref}" for package in packages for chain in package.chains.values()}
-            with run.lease(roots) as table_lease:
-                if not pending.checked:
-                    check_leftovers(run, pending, packages, resumed=resumed)
-                if (
-                    run.carrier.parking
-                    and not pending.parked
-                    and not any(f.was_started for p in packages for f in p.files())
-                ):
-                    pending.row_counts = resume.rows_before(run.target, packages)
-                lease.check()
-                run.carrier.park(pending)
-                info = Loader(run, pending, packages, judge, [lease, table_lease]).load(resumed=resumed)
+        origin = self._extraction.extract(run, catch_up(run))
+        if origin is None:
+            return
+        judge = self._normalized(origin)
+        packages = run.packages()
+        batch = batches.described(run, Batch(origin, [], run.place), packages, may_have_run=False)
+        self._info, batch = self._load(batch, packages, judge, resumed=False)
+        self._load_ids = origin.load_ids
+        batches.close(run, batch, is_fresh=True, is_last=not leftovers.to_delete(run))
+
+    def _resume(self, batch: Batch | None, local: Origin) -> None:
+        """A refusal is left to ``next_action``, which may set the batch aside."""
+        run, origin = self._run, batch.origin if batch else local
+        try:
+            judge = self._normalized(origin)
+            if batch is None:
+                batches.publish(run, origin)
+                return
+            log.info(
+                "Finishing load %s, which %s left.",
+                ", ".join(origin.load_ids),
+                "a try" if run.owns(origin.owner) else "another run",
+            )
+            for load in batch.completed:
+                run.folder.retire(load.id)
+            packages = run.packages()
+            info, batch = self._load(
+                batches.described(run, batch, packages, may_have_run=False), packages, judge, resumed=True
+            )
+        except UnhealableError as error:
+            if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
+                raise
+            self._lookout.refusal = error
+        except PipelineStepFailed as error:
+            failure = Failure.of(error)
+            if (
+                not run.on_pending.startswith("set_aside")
+                or failure.diagnosis.verdict is Verdict.TRANSIENT
+                or (run.owns(origin.owner) and origin.replaces_set_aside)
+            ):
+                raise
+            self._lookout.refusal = failure.refuse()
         else:
-            info = self._load_plainly()
-        if left := run.carrier.local_load_ids():
-            raise RuntimeError(f"dlt returned before load {', '.join(left)} was complete. The package is kept.")
+            batches.close(run, batch)
+            self._finished(origin, info)
+            self._lookout = Lookout(run, self._extraction)
+
+    def _finished(self, origin: Origin, info: Any) -> None:
+        if self._run.owns(origin.owner) or not self._extraction.has_data:
+            self._info, self._load_ids = info, [*self._load_ids, *origin.load_ids]
+        elif info:
+            self._earlier_loads.append(info)
+
+    def _normalized(self, origin: Origin) -> NullJudge:
+        judge = NullJudge(self._run.policy, self._extraction.declarations, origin.declared_late)
+        normalize(self._run.pipeline, judge if self._run.target.can_heal else None)
+        return judge
+
+    def _load(self, batch: Batch, packages: list[Any], judge: NullJudge, *, resumed: bool) -> tuple[Any, Batch]:
+        run = self._run
+        if run.target.can_heal:
+            result = Loader(run, batch, packages, judge).load(resumed=resumed)
+        else:
+            run.turn.update(lambda journal: replace(journal, batch=batch))
+            run.folder.restamp(is_published=True)
+            result = self._load_plainly(), batch.with_steps([load.completion_step for load in batch.loads])
         run.repairs.notices.loaded()
-        run.carrier.finished()
-        return info
+        return result
 
     def _load_plainly(self) -> Any:
         try:
-            return self._run.pipeline.load()
+            info = self._run.pipeline.load()
         except PipelineStepFailed as error:
             failure = Failure.of(error)
             if failure.may_pass:
                 raise
             if failure.diagnosis.verdict is not Verdict.FIXABLE:
                 raise failure.refuse() from error
-            way_out = f"Make the column nullable yourself, fill it if it is a root key, and rerun. Or {SET_ASIDE}."
+            way_out = (
+                f"Make the column nullable yourself, fill it if it is a root key, and rerun. Or {advice.SET_ASIDE}."
+            )
             raise failure.refuse(f"We cannot heal on {self._run.target.kind}.", way_out=way_out) from error
+        if left := self._run.folder.load_ids():
+            raise RuntimeError(f"dlt returned before load {', '.join(left)} was complete. The package is kept.")
+        return info
 
-    def _schema_hashes(self) -> set[str]:
-        return {schema.stored_version_hash for schema in self._run.pipeline.schemas.values()}
+    def _delete_leftovers(self) -> None:
+        run = self._run
+        if (wanted := leftovers.to_delete(run)) and not run.journal.batch:
+            leftovers.clear(run, run.turn.permit(OWN_STEP, {left.root for left in wanted}, lambda journal: journal), ())
+            run.turn.revoke()
+
+    def _refuse(self, action: Action, batch: Batch | None, origin: Origin) -> NoReturn:
+        run, load_ids = self._run, ", ".join(origin.load_ids)
+        if action is Action.REFUSE_AGAIN and self._lookout.refusal:
+            raise self._lookout.refusal
+        if action is Action.REFUSE_OUTDATED:
+            raise UnhealableError(outdated(load_ids))
+        if action is Action.REFUSE_MISPLACED:
+            pending = run.folder.pending()
+            there = pending.target if pending else run.folder.stamp.place
+            cause = f"Pipeline {run.pipeline.pipeline_name} has a load waiting for {there}, not {run.place}."
+            way_out = "Give each dataset its own pipeline name."
+            raise UnhealableError(Refusal(cause, way_out, code="other_dataset", remedies=[advice.set_aside()]))
+        way_out = "Rerun on the worker that has the package, or with its package store."
+        rows = [leftovers.take_back_of(run, append) for append in batch.appended()] if batch else []
+        stuck = [leftovers.cannot_tell(str(r.root), [r.append.load_id], way_out) for r in rows if not r.is_possible()]
+        cause = f"Load {load_ids} is unfinished, and its package is damaged or not on this worker."
+        remedy = advice.trust() if self._extraction.has_data else advice.set_aside()
+        raise UnhealableError(*stuck or [Refusal(cause, way_out, code="package_gone", remedies=[remedy])])
 
     def _record(self, refusal: UnhealableError) -> None:
         if self._run.target.can_heal:
             try:
-                history = self._run.repairs.history(next(iter(self._run.carrier.local_load_ids()), None))
+                history = self._run.repairs.history(next(iter(self._run.folder.load_ids()), None))
             except Exception as error:
                 log.warning("Could not record the refusal: %s", type(error).__name__)
             else:

@@ -1,86 +1,69 @@
-"""Keeps a pipeline's pending files where any worker can fetch them, and keeps for a time what was set aside."""
+"""Keeps a batch's files where any worker can fetch them, and keeps for a time what was set aside."""
 
 import hashlib
 import logging
+import shutil
 import tarfile
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from airflow_dlt_lineage.recovery.pending import Pending
 from airflow_dlt_lineage.recovery.store import Folder, damaged
 
 log = logging.getLogger(__name__)
 
 KEEP_ASIDE = timedelta(days=14)
 
-_MANIFEST = "manifest.json"
 _EXPIRY = "until-%Y%m%dT%H%M%SZ"
 
 
-class Parking:
-    """An archive and a manifest. The manifest is written last and deleted first, so it alone says what is parked."""
-
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
-        self._archive: dict[str, Any] = {}
-
-    def find(self) -> Pending | None:
-        manifest = self.folder.read(_MANIFEST)
-        if manifest is None:
-            return None
-        self._archive = {key: manifest.get(key) for key in ("archive", "sha256")}
-        return Pending.from_dict(manifest.get("pending"), f"{self.folder}/{_MANIFEST}")
-
-    def park(self, pending: Pending, root: Path, paths: Iterable[str]) -> None:
-        name = f"package-{uuid.uuid4().hex}.tar"
-        with tempfile.TemporaryDirectory(dir=root) as scratch:
-            archive = Path(scratch, name)
-            with tarfile.open(archive, "w") as tar:
-                for path in paths:
-                    if (root / path).exists():
-                        tar.add(root / path, path)
-            self.folder.upload(name, archive)
-            self._archive = {"archive": name, "sha256": _digest(archive)}
-        self.checkpoint(pending)
-
-    def checkpoint(self, pending: Pending) -> None:
-        self.folder.write(_MANIFEST, {**self._archive, "pending": pending.to_dict()})
-
-    @contextmanager
-    def unpacked(self, under: Path) -> Iterator[Path]:
-        """The files that ``find`` found, verified, in a scratch folder."""
-        where = f"{self.folder}/{self._archive['archive']}"
-        with tempfile.TemporaryDirectory(dir=under) as scratch:
-            archive, files = Path(scratch, "package.tar"), Path(scratch, "files")
-            try:
-                self.folder.download(self._archive["archive"], archive)
-                if _digest(archive) != self._archive["sha256"]:
-                    raise damaged(where, "its checksum is wrong")
-                with tarfile.open(archive) as tar:
-                    tar.extractall(files, filter="data")
-            except (FileNotFoundError, tarfile.TarError) as error:
-                raise damaged(where, type(error).__name__) from None
-            yield files
-
-    def clear(self) -> None:
-        self.folder.delete(_MANIFEST)
-        self.folder.delete(*self.folder.names())
-
-    def copy_to(self, other: "Parking") -> None:
-        for name in self.folder.names():
-            self.folder.copy_to(other.folder, name)
+def park(folder: Folder, root: Path, paths: Iterable[str]) -> list[str]:
+    """Writes one archive under a new name, so no object is ever written twice. Gives its name and its SHA-256."""
+    name = f"package-{uuid.uuid4().hex}.tar"
+    with tempfile.TemporaryDirectory(dir=root, prefix="heal-scratch") as scratch:
+        archive = Path(scratch, name)
+        with tarfile.open(archive, "w", dereference=True) as tar:
+            for path in paths:
+                if (root / path).exists():
+                    tar.add(root / path, path)
+        folder.upload(name, archive)
+        return [name, _digest(archive)]
 
 
-def new_place_aside(aside: Folder) -> Parking:
+def unpack(folder: Folder, payload: Sequence[str], into: Path) -> None:
+    """Raises ``DamagedError`` unless the archive is there and whole. An empty checksum is not compared."""
+    name, sha256 = payload
+    archive = into / "package.tar"
+    try:
+        folder.download(name, archive)
+        if sha256 and _digest(archive) != sha256:
+            raise damaged(f"{folder}/{name}", "its checksum is wrong")
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                _extract(tar, member, into)
+    except (FileNotFoundError, tarfile.TarError) as error:
+        raise damaged(f"{folder}/{name}", type(error).__name__) from None
+    archive.unlink()
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, into: Path) -> None:
+    """Folders and plain files only, and only below ``into``. ``extractall`` can be told so from Python 3.11.4."""
+    target = into / member.name
+    if not target.resolve().is_relative_to(into.resolve()) or member.issym() or member.isdev():
+        raise tarfile.ExtractError(member.name)
+    (target if member.isdir() else target.parent).mkdir(parents=True, exist_ok=True)
+    if source := tar.extractfile(member):
+        with target.open("wb") as file:
+            shutil.copyfileobj(source, file)
+
+
+def new_place_aside(aside: Folder) -> Folder:
     expiry = datetime.now(UTC) + KEEP_ASIDE
     place = aside / f"{expiry:{_EXPIRY}}_{uuid.uuid4().hex[:8]}"
-    log.warning("Setting the pending load aside in %s. It is kept until %s UTC.", place, f"{expiry:%Y-%m-%d %H:%M}")
-    return Parking(place)
+    log.warning("Setting a waiting load aside in %s. It is kept until %s UTC.", place, f"{expiry:%Y-%m-%d %H:%M}")
+    return place
 
 
 def delete_expired(aside: Folder) -> None:

@@ -16,18 +16,18 @@ from fsspec.implementations.local import LocalFileSystem
 
 from airflow_dlt_lineage.diagnosis import redact
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.advice import SET_ASIDE
-from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.refusal import Refusal
 
-FORMAT_VERSION = 1
-
-
-class UnreadableError(UnhealableError):
-    """Something that we stored is damaged, or was written by a later release. It is left as it is."""
+#: Of the journal and of a worker's stamp. ``version_1.py`` reads what came before.
+FORMAT_VERSION = 2
 
 
-def damaged(path: object, why: object) -> UnreadableError:
-    return UnreadableError(Refusal(f"{path} is corrupt ({why}). It was not deleted.", f"Restore it, or {SET_ASIDE}."))
+class DamagedError(Exception):
+    """Something that we stored cannot be read. The caller goes on without it, or says why it cannot."""
+
+
+def damaged(path: object, why: object) -> DamagedError:
+    return DamagedError(f"{path} is damaged ({why})")
 
 
 def check_version(document: Any, where: object) -> dict[str, Any]:
@@ -35,10 +35,8 @@ def check_version(document: Any, where: object) -> dict[str, Any]:
     if not isinstance(version, int):
         raise damaged(where, "it has no format version")
     if version > FORMAT_VERSION:
-        cause = (
-            f"{where} has format version {version}, and this release reads up to {FORMAT_VERSION}. It was not deleted."
-        )
-        raise UnreadableError(Refusal(cause, "Upgrade airflow-dlt-lineage on this worker."))
+        cause = f"{where} has format version {version}, and this release reads up to {FORMAT_VERSION}. It is kept."
+        raise UnhealableError(Refusal(cause, "Upgrade airflow-dlt-lineage on this worker.", code="newer_format"))
     return {key: value for key, value in document.items() if key != "format_version"}
 
 
@@ -97,8 +95,10 @@ class Folder:
     def download(self, name: str, target: Path) -> None:
         self.fs.get_file(f"{self.path}/{name}", str(target))
 
-    def copy_to(self, other: "Folder", name: str) -> None:
-        other._publish(name, lambda path: self.fs.cp_file(f"{self.path}/{name}", path))
+    def move_to(self, other: "Folder", name: str) -> None:
+        with suppress(FileNotFoundError):
+            other._publish(name, lambda path: self.fs.cp_file(f"{self.path}/{name}", path))
+        self.delete(name)
 
     def delete(self, *names: str) -> None:
         for name in names:

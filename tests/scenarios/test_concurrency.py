@@ -53,8 +53,8 @@ def load_until_terminated(site):
 @only("bigquery")
 @pytest.mark.parametrize(
     ("kind", "match"),
-    [("query", "^UPDATE"), ("load", r"staging\.orders$"), ("query", "DELETE FROM")],
-    ids=["backfill", "load", "merge"],
+    [("query", "^UPDATE"), ("load", r"staging\.orders$")],
+    ids=["backfill", "load"],
 )
 def test_sigterm_cancels_the_running_job_and_keeps_the_package(site, bq, kind, match):
     site.plain(shop(orders([1, 2], depth=2)))
@@ -67,4 +67,20 @@ def test_sigterm_cancels_the_running_job_and_keeps_the_package(site, bq, kind, m
 
     assert (run.exitcode, bq.cancelled()) == (7, held)
     site.heal(None)
+    assert site.rows(*THREE) == site.twin().plain(shop(orders([1, 2], depth=2), root_key=True), merge(1)).rows(*THREE)
+
+
+@only("bigquery")
+def test_sigterm_lets_a_merge_finish_that_has_deleted_and_not_yet_inserted(site, bq):
+    site.plain(shop(orders([1, 2], depth=2), root_key=True))
+    bq.hold("query", "DELETE FROM", statements=4)
+    run = processes.Process(target=load_until_terminated, args=(site,))
+    run.start()
+    assert bq.held(wait=120)
+    run.terminate()
+    run.join(2)
+    bq.release()
+    run.join()
+
+    assert (run.exitcode, bq.cancelled()) == (7, [])
     assert site.rows(*THREE) == site.twin().plain(shop(orders([1, 2], depth=2), root_key=True), merge(1)).rows(*THREE)

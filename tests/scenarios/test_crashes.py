@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from airflow_dlt_lineage import HealPolicy, UnhealableError
+from airflow_dlt_lineage import HealPolicy
 from tests.support.doomed import dies_after
 from tests.support.shop import TABLES, events, orders, shop
 
@@ -21,8 +21,7 @@ def second(root_key=None):
 
 def load(site, worker, store):
     # With preflight off, only the warehouse can tell the second try that a heal was cut short.
-    kwargs = {"package_store": store, "run_id": "monday"} if store else {}
-    site.heal(second(), HealPolicy(preflight=False), worker=worker, **kwargs)
+    site.heal(second(), HealPolicy(preflight=False), worker=worker, package_store=store, run_id="monday")
 
 
 def lineage_free(rows):
@@ -31,21 +30,13 @@ def lineage_free(rows):
 
 
 @pytest.mark.parametrize("has_store", [True, False], ids=["store", "no-store"])
-def test_the_next_try_ends_with_the_twins_rows_or_with_no_store_a_refusal(site, tmp_path, has_store):
+def test_the_next_try_ends_with_the_twins_rows(site, tmp_path, has_store):
     expected = lineage_free(site.twin().plain(first(True), second(True)).rows(*COMPARED))
-    store, refused = tmp_path / "store" if has_store else None, 0
+    store = tmp_path / "store" if has_store else None
     for writes in count(1):
         victim = site.twin().plain(first())
         if not dies_after(writes, load, victim, "first", store):
             break
-        if not store and victim.counts("_dlt_loads") == [2]:
-            continue  # the load was complete; a new call with no run id is a new batch
-        try:
-            load(victim, "second", store)
-        except UnhealableError as refusal:
-            assert not store, f"killed after write {writes}: {refusal}"  # noqa: PT017
-            refused += 1
-            victim.heal(second(), worker="second", on_pending="set_aside_and_delete")
+        load(victim, "second", store)
         assert lineage_free(victim.rows(*COMPARED)) == expected, f"killed after write {writes}"
     assert writes > 12
-    assert bool(refused) != has_store

@@ -1,13 +1,10 @@
 """Loads at and past the limits on size."""
 
-import resource
-
 import dlt
 import pytest
 
 from airflow_dlt_lineage import UnhealableError
 from airflow_dlt_lineage.loading.extract import limits
-from airflow_dlt_lineage.recovery.lease import Lease
 from tests.support.shop import TABLES, orders, shop
 from tests.support.sites import only
 
@@ -43,13 +40,3 @@ def test_too_many_tables_are_refused_before_any_is_looked_at(site, bq, monkeypat
     monkeypatch.setattr(limits, "MAX_TABLES", len(TABLES))
     site.heal(None)
     assert site.counts(*TABLES) == [1, 2, 4, 8]
-
-
-def test_a_lease_holds_more_tables_than_the_soft_limit_on_open_files():
-    before = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, before[1]))
-    try:
-        with Lease([f"table many.t{i}" for i in range(300)], shared=None, holder="me", max_wait=0):
-            pass
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, before)

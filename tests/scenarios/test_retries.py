@@ -1,6 +1,5 @@
 """Each batch is loaded once, whichever try or worker gets to it."""
 
-import json
 import shutil
 
 import dlt
@@ -59,7 +58,7 @@ def test_a_retry_on_another_worker_finishes_its_own_package(site, store, write, 
     third = batch(3, write="append" if write == "replace" else write)
     twin = site.twin().plain(batch(1, write=write), batch(1, 2, write=write, version="b"), third)
     assert site.rows(*TWO) == twin.rows(*TWO)
-    assert all("/receipts/" in name or name.endswith("root-keys.json") for name in files_in(store))
+    assert files_in(store) == []
 
 
 @pytest.mark.parametrize("shared", [True, False], ids=["store", "same-worker"])
@@ -115,29 +114,24 @@ def test_rows_with_no_ids_are_loaded_once_too(site, store):
     site.heal(tables(1), package_store=store)
     with load_fails_at(r"^right\."):
         site.heal(tables(3), package_store=store)
-    [manifest] = store.rglob("manifest.json")
-    document = json.loads(manifest.read_text())
-    document["pending"]["done"] = {}  # as if the worker had died before its checkpoint
-    manifest.write_text(json.dumps(document))
-
     site.heal(None, worker="second", package_store=store)
     assert site.counts("left", "right") == [4, 4]
 
 
-@pytest.mark.parametrize("at", [NESTED, ROOT], ids=["roots-loaded", "nested-loaded"])
-def test_with_no_store_half_a_load_is_refused_and_its_sql_resolves_it(site, at):
-    site.plain(batch(1))
+@pytest.mark.parametrize("at", [r"^orders__items__parts\.", NESTED], ids=["two-levels", "roots"])
+def test_with_no_store_half_a_load_is_taken_back_and_no_other_rows_with_it(site, at):
+    def deep(*ids):
+        return shop(orders(ids, depth=2))
+
+    site.plain(deep(1))
+    site.sql("DELETE FROM {orders} WHERE TRUE")  # which leaves orphans that are not ours
     with load_fails_at(at):
-        site.heal(batch(2, 3))
+        site.heal(deep(2, 3), run_id="monday")
 
-    for _ in range(2):
-        with pytest.raises(UnhealableError, match="never finished") as refusal:
-            site.heal(batch(2, 3), worker="second", run_id="monday")
-    for sql in refusal.value.refusals[0].sql:
-        site.sql(sql)
-    site.heal(batch(2, 3), worker="second", run_id="monday")
+    site.heal(deep(2, 3), worker="second", run_id="monday")
+    site.heal(deep(4), run_id="tuesday")
 
-    assert site.rows(*TWO) == site.twin().plain(batch(1), batch(2, 3)).rows(*TWO)
+    assert (ids(site), site.counts(*TABLES[1:3])) == ([2, 3, 4], [8, 16])
 
 
 def test_with_no_store_a_merge_is_simply_loaded_again(site):
@@ -198,28 +192,18 @@ def test_what_was_set_aside_goes_when_it_expires(site, store):
 
 
 @only("duckdb")
-@pytest.mark.parametrize(
-    ("name", "damage", "says"),
-    [
-        ("package-*.tar", lambda data: data[:-700] + b"x" * 700, "checksum"),
-        ("manifest.json", lambda data: data[:20], "corrupt"),
-        ("manifest.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
-    ],
-    ids=["archive", "manifest", "newer"],
-)
-def test_an_unreadable_parked_package_is_reported_and_kept(site, store, name, damage, says):
-    with load_fails_at("^orders"):
-        site.heal(batch(1), package_store=store)
-    [path] = store.rglob(name)
-    path.write_bytes(damage(path.read_bytes()))
-    before = files_in(store)
+def test_a_damaged_parked_package_is_kept_aside_and_its_run_extracts_again(site, store):
+    with load_fails_at(NESTED):
+        site.heal(batch(1), package_store=store, run_id="monday")
+    [path] = store.rglob("package-*.tar")
+    path.write_bytes(damaged := path.read_bytes()[:-700] + b"x" * 700)
 
-    with pytest.raises(UnhealableError, match=says):
-        site.heal(batch(2), worker="second", package_store=store)
+    with pytest.raises(UnhealableError, match="damaged or not on this worker"):
+        site.heal(None, worker="second", package_store=store)
+    site.heal(batch(1), worker="second", package_store=store, run_id="monday")
 
-    assert files_in(store) == before
-    site.heal(batch(2), worker="second", package_store=store, on_pending="set_aside")
-    assert ids(site) == [2]
+    assert site.counts(*TWO) == [1, 2]
+    assert [kept.read_bytes() for kept in store.rglob("aside/*/*.tar")] == [damaged]
 
 
 @only("postgres")
@@ -336,18 +320,20 @@ def test_refreshing_part_of_a_refused_package_says_to_set_it_aside(site):
 
 
 @only("duckdb")
-def test_a_refusal_also_names_the_tables_of_that_load_whose_rows_carry_no_load_id(site):
+def test_rows_with_no_load_id_are_never_deleted_and_their_worker_can_still_finish(site):
     def data(number):
         return shop(orders([number], depth=1), also=[dlt.resource([pa.table({"id": [number]})], name="arrows")])
 
     site.plain(data(1))
     with load_fails_at(NESTED):
-        site.heal(data(2))
+        site.heal(data(2), run_id="monday")
 
-    with pytest.raises(UnhealableError) as refusal:
-        site.heal(data(2), worker="second", on_pending="set_aside_and_delete")
+    with pytest.raises(UnhealableError, match="Rerun on the worker that has the package") as refusal:
+        site.heal(data(2), worker="second", run_id="monday")
+    assert ([r.table for r in refusal.value.refusals], ids(site)) == ([f"{site.dataset}.arrows"], [1, 2])
+    site.heal(data(2), run_id="monday", on_pending="set_aside_and_delete")
 
-    assert {r.table for r in refusal.value.refusals} == {f"{site.dataset}.orders", f"{site.dataset}.arrows"}
+    assert site.counts(*TWO, "arrows") == [2, 4, 2]
 
 
 @only("duckdb")

@@ -122,4 +122,3 @@ def test_rows_of_a_load_set_aside_are_remembered_until_their_table_is_loaded_aga
     run(["pears"], 3, on_pending="set_aside_and_delete")
 
     assert ids(site) == [[1], [1, 2, 3]]
-    assert not list(site.folder.rglob("lost.json"))

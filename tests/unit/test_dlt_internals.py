@@ -1,15 +1,16 @@
-"""Breaks when dlt moves something that ``loading/internals.py`` and ``loading/files.py`` rely on."""
+"""Breaks when dlt moves something that ``loading/dlt_compat`` and ``first_rows.py`` rely on."""
 
 from pathlib import Path
 
 import dlt
 import pytest
-from dlt.common.runtime.collector import NullCollector
+from dlt.load import Load
 
-from airflow_dlt_lineage import HealPolicy
-from airflow_dlt_lineage.loading import files
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage import HealPolicy, UnhealableError
+from airflow_dlt_lineage.loading.dlt_compat import check, internals, stored_state, working_dir
+from airflow_dlt_lineage.loading.load import first_rows as files
 from airflow_dlt_lineage.loading.packages import Package
+from airflow_dlt_lineage.loading.resume.worker_folder import PORTABLE
 from airflow_dlt_lineage.loading.target import Target
 from tests.support.sites import only
 
@@ -25,34 +26,31 @@ def pipeline(site):
 
 def test_a_normalized_package_is_where_and_as_we_expect(pipeline):
     [load_id] = pipeline.list_extracted_load_packages()
-    assert internals.has_work(pipeline, load_id)
+    assert working_dir.has_work(pipeline, load_id)
     pipeline.normalize()
     package = Path(pipeline.get_load_package_info(load_id).package_path)
-    assert all(Path(pipeline.working_dir, path).exists() for path in internals.PORTABLE_PATHS)
+    assert all(Path(pipeline.working_dir, path).exists() for path in PORTABLE)
     assert {"schema.json", "schema_updates.json"} <= {path.name for path in package.iterdir()}
-    assert internals.recorded_outcome(package, "x").parent.is_dir()
+    assert working_dir.recorded_outcome(package, "x").parent.is_dir()
 
 
 def test_a_package_keeps_the_state_from_before_it(pipeline):
-    internals.set_source_states(pipeline, {"shop": {"page": 7}})
+    stored_state.set_sources(pipeline, {"shop": {"page": 7}})
     [load_id] = pipeline.extract([{"id": 2}], table_name="t").loads_ids
-    internals.set_source_states(pipeline, {})
+    stored_state.set_sources(pipeline, {})
     package = Path(pipeline.get_load_package_info(load_id).package_path)
-    assert (internals.state_before(package)["sources"], pipeline.state["sources"]) == ({"shop": {"page": 7}}, {})
+    assert (working_dir.read_state(working_dir.snapshot_of(package))["sources"], pipeline.state["sources"]) == (
+        {"shop": {"page": 7}},
+        {},
+    )
 
 
-def test_the_running_load_step_is_found_by_its_collector(pipeline, monkeypatch):
-    monkeypatch.setenv("LOAD__RAISE_ON_MAX_RETRIES", "7")
-    seen = []
-
-    class Spy(NullCollector):
-        def _start(self, step):
-            seen.append(internals.running_load_config(self).raise_on_max_retries)
-
-    pipeline.normalize()
-    pipeline.collector = Spy()
-    pipeline.load()
-    assert seen == [7]
+def test_a_dlt_that_has_moved_a_name_is_refused_before_anything_is_read(site, monkeypatch):
+    check.require_known_dlt.cache_clear()
+    monkeypatch.delattr(Load, "_create_job")
+    with pytest.raises(UnhealableError, match=r"has changed Load\._create_job"):
+        site.heal([{"id": 1}], table_name="t")
+    assert not Path(site.address).exists()
 
 
 def test_clients_schemas_and_destinations(site, pipeline):
@@ -76,10 +74,10 @@ def test_a_pipeline_object_is_synced_once(site, pipeline):
     pipeline.normalize()
     pipeline.load()
     other = site.pipeline("second")
-    internals.sync(other, again=False)
+    stored_state.restore(other)
     assert "t" in other.default_schema.tables
     other.sync_destination = None
-    internals.sync(other, again=False)
+    stored_state.restore(other)
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,12 @@ _INTERVAL: Any = vars(TimeIntervalContext)["interval"]
 class _NeverEmpty(TimeIntervalContext):
     """Reads an empty interval as none at all, which dlt refuses to bind an incremental to."""
 
+    was_read: bool = False
+
     @property
     def interval(self) -> Any:
         found = _INTERVAL.fget(self)
+        self.was_read |= self._interval is None and found is not None
         return found if found and found[0] < found[1] else None
 
     @interval.setter
@@ -42,6 +45,11 @@ def refusing_empty_intervals() -> Iterator[None]:
         raise
     finally:
         container[TimeIntervalContext] = previous
+
+
+def is_bound_to_interval() -> bool:
+    """Whether a source has asked for the run's data interval, and not for one that it set itself."""
+    return bool(getattr(Container().get(TimeIntervalContext), "was_read", False))
 
 
 def _unbound_incremental(error: BaseException | None) -> ExternalSchedulerNotAvailable | None:

@@ -1,5 +1,6 @@
 """Extracts a run's data once, and normalizes it."""
 
+import logging
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -11,22 +12,33 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading import schemas
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_compat import internals, interval, working_dir
+from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceBySource
 from airflow_dlt_lineage.loading.extract.declared import Declaration, apply_relax_columns, read_declarations
 from airflow_dlt_lineage.loading.failures import Failure, refuse_hopeless_extraction
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.packages import edit_pipeline_schema
-from airflow_dlt_lineage.model.plan import Refusal
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.loading.resume import cursors
+from airflow_dlt_lineage.loading.resume.worker_folder import Stamp, copy_state
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.recovery.batch import Origin
+
+log = logging.getLogger(__name__)
 
 
 class Extraction:
     """The data of one run. It is made on first use, so a try that only finishes a package need not make it."""
 
-    def __init__(self, pipeline: Pipeline, make_data: Callable[[], Any], hints: dict[str, Any], refresh: Any) -> None:
+    def __init__(
+        self, pipeline: Pipeline, make_data: Callable[[], Any] | None, hints: dict[str, Any], refresh: Any
+    ) -> None:
         self._pipeline = pipeline
         self._make_data = make_data
         self._hints = hints
+        self.has_data = make_data is not None
+        #: Refreshes of abandoned batches that this extraction makes up for.
+        self._repeated: dict[str, list[str]] = {}
         self.refresh = refresh or pipeline.refresh
         self._declarations: dict[str, Declaration] | None = None
         #: An error that came from the user's code, whatever it looks like.
@@ -35,7 +47,7 @@ class Extraction:
     @cached_property
     def data(self) -> Any:
         try:
-            return self._make_data()
+            return self._make_data() if self._make_data else None
         except Exception as error:
             self.source_error = error
             raise
@@ -46,25 +58,84 @@ class Extraction:
             self._declarations = read_declarations(self._pipeline, sources, self.data)
         return self._declarations
 
-    def extract(self, policy: HealPolicy) -> dict[str, list[str]]:
-        """Returns, by resource, the columns that it declared NOT NULL only while it ran."""
-        pipeline, data = self._pipeline, self.data
+    def extract(self, run: RunContext, versions_seen: dict[str, str]) -> Origin | None:
+        """Extracts in a scratch folder, which then becomes the worker's. ``None`` if there is nothing to load."""
+        pipeline, folder, data = self._pipeline, run.folder, self.data
+        self._declarations, self._repeated = {}, {}
+        step = SourceBySource(pipeline, partial(self._prepare, run))
+        working_dir.save_live_schemas(pipeline)
+        with folder.scratch() as content:
+            copy_state(folder.path, content)
+            try:
+                with working_dir.extracting_into(pipeline, content):
+                    cursors.correct(run)
+                    self._extract(data, step)
+                    working_dir.save_live_schemas(pipeline)
+                    origin = self._origin(run, step, versions_seen)
+            except BaseException:
+                working_dir.reread(pipeline)
+                raise
+            head = None if origin else run.journal.head
+            folder.install(content, Stamp(run.journal.id, run.place, head, origin))
+        if origin is None:
+            normalize(pipeline, None)  # which deletes empty packages
+        return origin
+
+    def _extract(self, data: Any, step: SourceBySource) -> None:
         try:
-            sources = internals.as_sources(pipeline, data, self._hints)
-            if self.refresh in ("drop_resources", "drop_data"):
-                _refuse_to_empty_parents(pipeline, sources)
-            apply_relax_columns(pipeline, sources, policy)
-            before = self._declarations = read_declarations(pipeline, sources, data)
-            if sources:
-                file_format = self._hints.get("loader_file_format")
-                with internals.state_with_each_source(pipeline, sources):
-                    pipeline.extract(sources, refresh=self.refresh, loader_file_format=file_format)
+            with step.hooked():
+                self._pipeline.extract(data, refresh=self.refresh, **self._hints)
         except Exception as error:
             refuse_hopeless_extraction(error)
             self.source_error = error
             raise
-        after = read_declarations(pipeline, sources, None)
-        return {name: sorted(late) for name, d in after.items() if (late := d.required - before[name].required)}
+
+    def _prepare(self, run: RunContext, source: DltSource) -> list[str] | None:
+        pipeline, name, receipt = self._pipeline, source.schema.name, run.journal.receipt(run.attempt.key)
+        if receipt and name in receipt.loads.values():
+            log.info("An earlier try of this run has loaded source %s, so it is not extracted again.", name)
+            return None
+        if self.refresh in ("drop_resources", "drop_data"):
+            _refuse_to_empty_parents(pipeline, [source])
+        apply_relax_columns(pipeline, [source], run.policy)
+        self._declarations = (self._declarations or {}) | read_declarations(pipeline, [source], self.data)
+        mode, *owed = run.journal.refreshes.get(name, [""])
+        owed = [resource for resource in owed if mode == "drop_sources" or resource in source.resources.selected]
+        if not owed or (mode == "drop_sources" and name in self._repeated):
+            return []
+        self._repeated[name] = [self.refresh or mode, *self._repeated.get(name, [""])[1:], *owed]
+        if self.refresh and mode != "drop_sources":
+            return []
+        log.warning("A refresh of %s was abandoned after it had begun, and is repeated now.", ", ".join(owed))
+        return [mode, *owed]
+
+    def _origin(self, run: RunContext, step: SourceBySource, versions_seen: dict[str, str]) -> Origin | None:
+        pipeline, before = self._pipeline, self._declarations or {}
+        load_ids = [i for i in pipeline.list_extracted_load_packages() if working_dir.has_work(pipeline, i)]
+        if not load_ids:
+            return None
+        after = read_declarations(pipeline, step.sources, None)
+        origin = cursors.origin_of(
+            pipeline,
+            load_ids,
+            owner=run.attempt.key,
+            revision=run.journal.revision,
+            state_is_split=step.state_is_split,
+            replaces_set_aside=run.on_pending.startswith("set_aside"),
+            declared_late={
+                n: sorted(late) for n, d in after.items() if (late := d.required - before.get(n, d).required)
+            },
+            refreshes=self._repeated,
+            versions_seen=versions_seen,
+        )
+        if self.refresh and origin.refreshes and interval.is_bound_to_interval():
+            cause = "This refresh would empty the tables and load only this run's data interval into them."
+            way_out = (
+                "To read that interval again, clear its task without refresh. To reload everything, call "
+                "dlt.current.interval.set((start, end)) in the source with the whole range."
+            )
+            raise UnhealableError(Refusal(cause, way_out, code="refresh_of_one_interval"))
+        return origin
 
 
 def _refuse_to_empty_parents(pipeline: Pipeline, sources: list[DltSource]) -> None:

@@ -12,6 +12,7 @@ from dlt.common.destination import Destination
 from dlt.common.exceptions import DltException
 
 from airflow_dlt_lineage.errors import SetupError
+from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.policy import HealPolicy
 
@@ -47,6 +48,7 @@ def connected(pipeline: Pipeline, policy: HealPolicy) -> Iterator[Target]:
     """Deactivates ``pipeline`` afterwards."""
     try:
         with setting_up("The destination cannot be reached"):
+            adopt_dataset_location(pipeline)
             target = Target(pipeline, policy)
         if not target.can_heal:
             raise SetupError(f"This works on bigquery, postgres, duckdb and mssql, not on {target.kind}.")

@@ -14,10 +14,10 @@ from dlt.common.pipeline import get_dlt_pipelines_dir
 
 from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.loading.api import run_load
-from airflow_dlt_lineage.loading.carrier import Carrier
 from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.offline.connect import connected, named_destination, setting_up
 from airflow_dlt_lineage.loading.offline.waiting_plan import preview
+from airflow_dlt_lineage.loading.resume.worker_folder import WorkerFolder
 from airflow_dlt_lineage.loading.setup.place import without_user
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.plan import Plan
@@ -47,21 +47,22 @@ class StuckPipeline:
         """Changes nothing, in the warehouse or in the working directory."""
         with self._copied() as folder, connected(pipeline := self._attach(folder), policy) as target:
             where = f"{_described(target)} ({target.kind}), dataset {target.dataset}"
-            pending = Carrier(pipeline, target, None).local_pending()
-            if pending is None:
+            copy = WorkerFolder(pipeline)
+            copy.open(was_in_use=False)
+            if not (load_ids := copy.load_ids()):
                 return Proposal(where, (), Plan())
-            if pending.uses_store:
+            if copy.stamp.is_parked or ((pending := copy.pending()) and pending.uses_store):
                 raise SetupError(
                     f"The waiting load of {self.name} is kept in a package store, and this copy may be out of date. "
                     "Rerun the task, or the call of run_with_heal, that has the store."
                 )
             _require_same_place(pipeline, target)
-            return Proposal(where, tuple(pending.load_ids), preview(pipeline, target, policy))
+            return Proposal(where, tuple(load_ids), preview(pipeline, target, policy))
 
     def finish(self, policy: HealPolicy, approved_sql: Collection[str]) -> HealRun:
         pipeline = self._attach(self._working_dir().parent)
         try:
-            return run_load(pipeline, lambda: None, policy=policy, approved_sql=approved_sql)
+            return run_load(pipeline, None, policy=policy, approved_sql=approved_sql)
         finally:
             pipeline.deactivate()
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.model.results import Heal
@@ -26,7 +26,7 @@ class Execution:
         # Airflow deletes a task's XComs when it tries again, and a heal of an earlier try must stay in view.
         self._heals: list[dict[str, Any]] = list((self._state.heals.get() or {}).get("heals", ()))
         self._audience = Audience(task, context)
-        self.load = Load(cast(Any, task), context)
+        self.load = Load(task, context)
 
     def run(self) -> dict[str, Any]:
         try:

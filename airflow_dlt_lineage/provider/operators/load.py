@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow_dlt_lineage.loading.api import REFRESH_MODES, run_load
 from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_intervals
 from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
 from airflow_dlt_lineage.loading.extract import decompose
 from airflow_dlt_lineage.loading.loaded_tables import LoadedTable, loaded_tables, parents_of, physical_dataset
+from airflow_dlt_lineage.loading.setup import destinations
 from airflow_dlt_lineage.loading.setup.pipelines import delete_loaded_files, task_pipeline
 from airflow_dlt_lineage.loading.setup.place import Place
 from airflow_dlt_lineage.model.attempt import Attempt
@@ -21,12 +22,10 @@ from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators import arguments, connections
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
+from airflow_dlt_lineage.provider.operators.settings import DltTask
 from airflow_dlt_lineage.provider.operators.targets import Targets, usable
 from airflow_dlt_lineage.provider.operators.variables import Variables
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
-
-if TYPE_CHECKING:
-    from airflow_dlt_lineage.provider.operators.dlt_run import DltRunWithSchemaHealOperator
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ _RUN_ARGUMENTS = ("write_disposition", "table_name", "primary_key", "loader_file
 
 
 class Load:
-    def __init__(self, task: "DltRunWithSchemaHealOperator", context: Mapping[str, Any]) -> None:
+    def __init__(self, task: DltTask, context: Mapping[str, Any]) -> None:
         self._task, self._context = task, context
         self._pipeline: Any = None
         self.place: Place | None = None
@@ -70,6 +69,8 @@ class Load:
                     on_heal=on_heal,
                     **{name: getattr(task, name) for name in _RUN_ARGUMENTS if getattr(task, name)},
                 )
+                location = destinations.setting_of(pipeline.destination, "location")
+                self.place = replace(targets.place, location=location or targets.place.location)
                 self.load_ids, self.notices = run.load_ids, run.notices
                 self.tables = loaded_tables(pipeline, run)
                 self._save_records(run, store, attempt)
@@ -143,6 +144,7 @@ class Load:
             "_load_info": run.load_info if task.save_load_info else None,
             "_trace": pipeline.last_trace if task.save_trace_info else None,
         }
+        pipeline.refresh = None  # it would drop what was just loaded
         own_run = replace(attempt, run_id=None, try_number=None, memory=None)
         file_format: dict[str, Any] = {"loader_file_format": task.loader_file_format} if task.loader_file_format else {}
         for table, record in records.items():

@@ -1,14 +1,14 @@
-"""A package that resumes after a later load has completed must not undo or repeat what that load wrote."""
+"""A package that is loaded after a later one must not undo what that one wrote."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from dlt import Pipeline
-
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.model.advice import SET_ASIDE, TRUST
-from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import Chain, Role, Write
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
@@ -21,46 +21,43 @@ class Overtaken:
     before_merge: dict[str, list[str]] = field(default_factory=dict)
 
 
-def reconcile(
-    pipeline: Pipeline, warehouse: Warehouse, package: Package, roots: Collection[str], *, maybe_redone: bool
-) -> Overtaken:
-    """``maybe_redone``: the later load may be a retry of the run that this package belongs to."""
-    result, refusals = Overtaken(), []
-    chains = {root: chain for root, chain in package.chains.items() if root in roots}
+def reconcile(run: RunContext, package: Package, roots: Collection[str], *, is_late: bool) -> Overtaken:
+    """Makes it end as if it had come first. Where that cannot be had, a batch that ``is_late`` is refused.
+
+    One that is not late was passed only by other pipelines, which promise no order, and so comes last.
+    """
+    result, refusals, warehouse = Overtaken(), [], run.target.warehouse
+    chains = {root: chain for root, chain in package.chains.items() if root in roots and chain.repeatable}
+    if run.trusts or not chains or not Ledger(warehouse, package.client).from_load_on(package.load_id):
+        return result
     live = warehouse.inspect(chain.root.ref for chain in chains.values())
     for root, chain in chains.items():
         ref, load_id = chain.root.ref, chain.root.name_of(Role.LOAD_ID)
-        if ref not in live:
+        if ref not in live or (chain.truncated and not is_late):
             continue
-        table, this_load = warehouse.table(ref), warehouse.literal(package.load_id)
-        newer = f"{warehouse.quote(load_id)} > {this_load}" if load_id else ""
-        if newer and not warehouse.exists(f"{table} WHERE {newer}{warehouse.all_rows(ref)}"):
+        has_ids = load_id and live[ref].column(load_id)
+        newer = f"{warehouse.quote(str(load_id))} > {warehouse.literal(package.load_id)}" if has_ids else ""
+        if newer and not warehouse.exists(f"{warehouse.table(ref)} WHERE {newer}{warehouse.all_rows(ref)}"):
             continue
-        if not chain.repeatable and not maybe_redone and not _has_state(pipeline, package):
-            continue
-        if (
-            newer
-            and not chain.truncated
-            and chain.write is Write.REPLACE
-            and not warehouse.count(ref, f"NOT ({newer})")
-        ):
+        is_replace = chain.write is Write.REPLACE and not chain.truncated
+        if newer and is_replace and not warehouse.count(ref, f"NOT ({newer})"):
             result.superseded.add(root)
         elif newer and (sql := _prune_sql(warehouse, package, root, chain, newer)):
             result.before_merge[root] = sql
-        else:
-            harm = "undo what it wrote" if chain.repeatable else "double rows that it read again"
-            cause = f"a later load completed while load {package.load_id} was waiting. Finishing this one could {harm}."
-            refusals.append(Refusal(cause, f"Usually: {SET_ASIDE}. If the two hold different rows, {TRUST}.", str(ref)))
+        elif is_late:
+            refusals.append(outdated(package.load_id, str(ref)))
     if refusals:
         raise UnhealableError(*refusals)
     return result
 
 
-def _has_state(pipeline: Pipeline, package: Package) -> bool:
-    """Whether the source keeps a cursor. The later load then started from before this one."""
-    source = dict(pipeline.state.get("sources", {}).get(package.schema.name, {}))
-    resources = source.pop("resources", {})
-    return bool(source or any(resources.values()))
+def outdated(load_id: str, table: str | None = None) -> Refusal:
+    cause = (
+        f"a later load completed, or the dataset was made anew, while load {load_id} was waiting. "
+        "Finishing it now could undo, double or skip rows."
+    )
+    remedies = [advice.set_aside(), advice.trust("Make sure that the two hold different rows")]
+    return Refusal(cause, "", table, code="overtaken", remedies=remedies)
 
 
 def _prune_sql(warehouse: Warehouse, package: Package, root: str, chain: Chain, newer: str) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""Reads just enough of a package's data files, and rewrites Parquet modes."""
+"""Reads the first row of a package's data file, or counts its rows."""
 
 import csv
 import gzip
@@ -7,9 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO
-
-from dlt import Schema
+from typing import IO, Any
 
 from airflow_dlt_lineage.loading.packages import DataFile
 
@@ -18,12 +16,8 @@ _NAME = re.compile(r'"((?:[^"]|"")*)"')
 _TOKEN = re.compile(r"""E'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|[(),]|[^'(),E]+|E""", re.DOTALL)
 
 
-def first_row_id(file: DataFile, schema: Schema) -> str | None:
-    return first_value(file, schema.naming.normalize_identifier("_dlt_id"))
-
-
-def first_value(file: DataFile, column: str) -> str | None:
-    """A text column's value in the file's first row; ``None`` if it has no such column or no rows."""
+def first_value(file: DataFile, column: str) -> Any:
+    """An id in the file's first row; ``None`` if it has no such column or no rows."""
     match file.name.file_format:
         case "parquet":
             import pyarrow.parquet as pq
@@ -44,7 +38,7 @@ def first_value(file: DataFile, column: str) -> str | None:
                 names = [name.replace('""', '"') for name in _NAME.findall(text.readline())]
                 text.readline()
                 values = dict(zip(names, _first_row(text.readline()), strict=False))
-            quoted = re.fullmatch(r"\s*[EN]?'([\w+/=-]*)'\s*", values.get(column, ""))
+            quoted = re.fullmatch(r"\s*[EN]?'([\w+/=.-]*)'\s*", values.get(column, ""))
             return quoted[1] if quoted else None
     return None
 

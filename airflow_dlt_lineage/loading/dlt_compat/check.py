@@ -1,0 +1,63 @@
+"""Fails a run at its start if dlt has moved a private name that we wrap. Wrapping nothing would lose a guarantee."""
+
+from functools import cache
+from inspect import signature
+
+import dlt
+from dlt.common.destination.client import RunnableLoadJob
+from dlt.common.storages import LiveSchemaStorage, LoadStorage, PackageStorage
+from dlt.destinations._adbc_jobs import AdbcParquetCopyJob
+from dlt.destinations.job_client_impl import SqlJobClientBase
+from dlt.destinations.sql_client import SqlClientBase
+from dlt.load import Load
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.refusal import Refusal
+
+#: Each name, followed by the parameters that we pass or read by name.
+_USED: dict[type, list[str]] = {
+    dlt.Pipeline: [
+        "_extract_source extract source refresh load_package_state_update",
+        "_bump_version_and_extract_state state extract_state extract schema",
+        "_restore_state_from_destination",
+        "_normalize_storage_config",
+        "_get_normalize_storage",
+        "_get_destination_clients schema",
+        "_maybe_destination_capabilities",
+        "_set_destinations destination destination_credentials staging",
+        "_set_dataset_name",
+        "_state_to_props",
+        "_get_state",
+        "_save_state",
+    ],
+    Load: ["RUNNING", "_create_job", "get_destination_client schema", "start_new_jobs load_id schema running_jobs"],
+    LoadStorage: ["STORAGE_VERSION", "list_new_jobs"],
+    LiveSchemaStorage: ["set_live_schema", "_save_schema"],
+    PackageStorage: ["RESTORE_FOLDER", "save_pending_transition", "is_empty_package"],
+    RunnableLoadJob: ["run", "run_managed"],
+    AdbcParquetCopyJob: ["_connect"],
+    SqlJobClientBase: [
+        "drop_tables delete_schema",
+        "_execute_schema_update_sql",
+        "_get_table_update_sql",
+        "_norm_and_escape_columns",
+        "complete_load",
+    ],
+    SqlClientBase: ["truncate_tables", "begin_transaction"],
+}
+
+
+@cache
+def require_known_dlt() -> None:
+    if moved := [
+        f"{owner.__name__}.{use.split()[0]}" for owner, uses in _USED.items() for use in uses if _moved(owner, use)
+    ]:
+        cause = f"dlt {dlt.__version__} has changed {', '.join(moved)}, so loading exactly once cannot be promised."
+        way_out = "Install a version of dlt that airflow-dlt-lineage allows, or upgrade airflow-dlt-lineage."
+        raise UnhealableError(Refusal(cause, way_out, code="unknown_dlt"))
+
+
+def _moved(owner: type, use: str) -> bool:
+    name, *parameters = use.split()
+    found = getattr(owner, name, None)
+    return found is None or bool(parameters and set(parameters) - set(signature(found).parameters))

@@ -1,0 +1,1 @@
+"""Writes a batch under a permit: each step once."""

@@ -1,0 +1,1 @@
+"""Carries a batch from one try to the next, and from one worker to another."""
