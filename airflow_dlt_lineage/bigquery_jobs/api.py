@@ -17,9 +17,11 @@ from airflow_dlt_lineage.bigquery_jobs.request import Request
 from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.bigquery_jobs.uploads import digest_of, launcher_for
+from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import Heal
 
 log = logging.getLogger(__name__)
@@ -84,6 +86,11 @@ def run_job_with_heal(
                     raise refusal from refusal.__cause__ or error
                 if outcome is None:
                     raise
+            except Exception as error:
+                if launcher.frame is None or job or (found := classify(error)).verdict is not Verdict.PERMANENT:
+                    raise
+                table, way_out = str(progress.request.destination), "Make the DataFrame and the job's schema agree."
+                raise UnhealableError(Refusal(found.message, way_out, table, found.column, code=found.kind)) from error
             progress, heal = outcome
             if heal:
                 log.info("Healed after: %s\n%s", heal.trigger, heal.plan)

@@ -55,18 +55,22 @@ def _causes(error: BaseException) -> list[BaseException]:
     return [cause for cause in found if isinstance(cause, BaseException)]
 
 
+def message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
 def describe(error: BaseException) -> str:
     """All that one link says: its class, its message and the job details that it carries."""
-    try:
-        message = str(error)
-    except Exception:
-        message = ""
+    said = message(error)
     name = type(error).__name__
     if name.lower() == "error":  # alone, that would read as a label, not as another program's exception
         name = f"{type(error).__module__}.{name}"
-    parts = [f"{name}: {message}"]
+    parts = [f"{name}: {said}"]
     failed_message = attribute(error, "failed_message")
-    if isinstance(failed_message, str) and failed_message not in message:
+    if isinstance(failed_message, str) and failed_message not in said:
         parts.append(failed_message)
     return "\n".join([*parts, job_details(error)]).strip()
 

@@ -9,6 +9,7 @@ from airflow_dlt_lineage.diagnosis.text import Text
 
 _REACH = 400
 _ROW_KINDS = {Kind.MISSING_COLUMN, Kind.NULL_IN_REQUIRED, Kind.BAD_VALUE, Kind.REPEATED_CHANGE, Kind.TYPE_CHANGE}
+_MAY_NAME_ONE = {Kind.INVALID_REQUEST, Kind.INVALID_SQL}
 _BOUNDARY = re.compile(r"[{}]|#<|row index|error at row|error while reading")
 _PATH = r"[^\W\d][\w.\[\]]{0,600}+"
 _LOCATION = re.compile(rf"(?:\blocation['\"\]]? ?(?:=>|[:=\[]) ?|\(location )(?:u?['\"])?(?:field:)?({_PATH})(?![:/-])")
@@ -24,12 +25,17 @@ _MENTION = re.compile(
     r"|[a-z]{2,20}(?:ed|ing)|is|in|of|and|or)s?\b)"
     r"([a-z]{1,300}+)(?= (?:is|has|was|does|cannot|must|of type|with type|because|in table|at \[)|[.,;]?$))"
 )
+# Where PostgreSQL's COPY, Snowflake's COPY and ClickHouse say, after the sentence, which column they were reading.
+_DETAIL = re.compile(
+    r"line \d{1,12}, column (\w{1,300}):|column \"[^\"]{1,300}\"\[\"([^\"]{1,300})\""
+    r"|(?:source column|value of key|column \d{1,5}, name:) [`'\"]?([\w.]{1,300})"
+)
 
 
 def with_column(finding: Finding, text: Text) -> Finding:
     """Name the column where the sentence does not, or names only the last part of its path."""
     about_a_row = finding.kind in _ROW_KINDS
-    if not about_a_row and finding.kind not in (Kind.INVALID_REQUEST, Kind.INVALID_SQL):
+    if not about_a_row and finding.kind not in _MAY_NAME_ONE:
         return finding
     start, end = _entry(text.plain, finding)
     column = finding.column
@@ -46,7 +52,10 @@ def with_column(finding: Finding, text: Text) -> Finding:
 
 def _mentioned(text: Text, finding: Finding) -> str | None:
     start, end = text.sentence_span(finding.start, finding.end)
-    return _name(text, _MENTION.search(text.plain, start, end) or _LABEL.match(text.plain, end + 1))
+    # In "numeric field overflow" the last word is part of the wording, and no name.
+    mentions = (m for m in _MENTION.finditer(text.plain, start, end) if not (m[3] and m.end() == finding.end))
+    found = next(mentions, None) or _LABEL.match(text.plain, end + 1)
+    return _name(text, found or _DETAIL.search(text.plain, finding.end, finding.end + _REACH))
 
 
 def _location(text: Text, start: int, end: int) -> str | None:

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     TYPE_CHANGE = auto()
     REPEATED_CHANGE = auto()
     BAD_VALUE = auto()
+    COLUMN_COUNT = auto()
     CONSTRAINT = auto()
     INVALID_NAME = auto()
     INVALID_SQL = auto()
@@ -85,6 +86,10 @@ _ADVICE: dict[Verdict, dict[Kind, str]] = {
         Kind.TYPE_CHANGE: "Cast the data to the column's type, or load it into a new column.",
         Kind.REPEATED_CHANGE: "Send arrays to REPEATED columns only, or load the new shape into a new column.",
         Kind.BAD_VALUE: "Correct or filter the offending value at the source.",
+        Kind.COLUMN_COUNT: (
+            "Give the table and the job's schema the same columns as the file, in the same order; "
+            "if they have them, correct the delimiter or the quoting."
+        ),
         Kind.CONSTRAINT: "Remove the rows that break the constraint, or change the constraint.",
         Kind.INVALID_NAME: "Rename the column or table to a valid name that no other has.",
         Kind.INVALID_SQL: "Correct the SQL statement.",

@@ -11,7 +11,15 @@ from airflow_dlt_lineage.diagnosis.rules.dlt import SCHEMA_UPDATE_WORDINGS, SOUR
 from airflow_dlt_lineage.diagnosis.text import Text, readings
 
 # Faults of the data or the schema: they would fail the load again after any heal.
-_OUTLAST_A_HEAL = {Kind.TYPE_CHANGE, Kind.REPEATED_CHANGE, Kind.BAD_VALUE, Kind.INVALID_NAME, Kind.CONTRACT, Kind.LIMIT}
+_OUTLAST_A_HEAL = {
+    Kind.TYPE_CHANGE,
+    Kind.REPEATED_CHANGE,
+    Kind.BAD_VALUE,
+    Kind.COLUMN_COUNT,
+    Kind.INVALID_NAME,
+    Kind.CONTRACT,
+    Kind.LIMIT,
+}
 _MADE_UP_NAME = re.compile(r"(?:string|int64|double|bool|date|time|timestamp)_field_\d+")
 _TABLE = re.compile(r"does not match table ([\w$.:-]{1,1300})")
 
@@ -20,11 +28,11 @@ def diagnosis(kind: Kind, message: str, column: str | None = None, table: str | 
     return Diagnosis(kind.verdict, kind, column, table, message, kind.advice)
 
 
-def read(raw: str, *, from_source: bool = False) -> tuple[Diagnosis, bool]:
+def read(raw: str, *, from_source: bool = False, also: Sequence[Rule] = ()) -> tuple[Diagnosis, bool]:
     """Diagnose a text. The flag tells whether any rule recognised it."""
     texts = list(readings(raw))
     from_source = from_source or any(wording in texts[0].plain for wording in SOURCE_WORDINGS)
-    decided = [(finding, text) for text in texts if (finding := _decide(_findings(text, texts, from_source)))]
+    decided = [(finding, text) for text in texts if (finding := _decide(_findings(text, texts, from_source, also)))]
     if not decided:
         return diagnosis(Kind.UNKNOWN, texts[0].sentence(0, min(len(texts[0].shown), 200))), False
     finding, text = max(
@@ -45,12 +53,12 @@ def in_context(kind: Kind, lowered: str) -> Kind:
     return kind
 
 
-def _findings(text: Text, all_readings: Sequence[Text], from_source: bool) -> list[Finding]:
-    rules = [rule for rule in RULES if not from_source or _holds_for_a_source(rule)]
+def _findings(text: Text, all_readings: Sequence[Text], from_source: bool, also: Sequence[Rule]) -> list[Finding]:
+    rules = [rule for rule in (*RULES, *also) if not from_source or _holds_for_a_source(rule)]
     findings = []
     for rule in rules:
         found = list(rule.find(text.plain, text.shown))
-        if found and not any(rule.is_ruled_out(reading.plain) for reading in all_readings):
+        if found and not any(rule.is_ruled_out(reading.gist) for reading in all_readings):
             findings += [with_column(finding, text) for finding in found]
     return findings
 

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 from airflow_dlt_lineage.diagnosis.redaction import lower, redact
@@ -60,6 +61,13 @@ _ECHOES = [
         r"/\*((?:(?!/\*).){0,500}?)\*/",
     )
 ]
+_NOISE = re.compile(
+    r'^ *File "[^"\n]{1,500}", line \d{1,7}, in \S{1,200}(?:\n(?! *File "|[\w.]{1,200}(?:: |$))[^\n]{0,300})?'
+    r"|^[ \t]*at [\w$./<>]{1,300}\([^()\n]{0,200}\)"
+    r"|has been queued for retry.{0,200}?abort the package|Exiting retry loop.{0,100}?retry this job"
+    r"|Pending packages are left in the pipeline[^\n]{0,500}",
+    re.M,
+)
 _SQL_HEADING = "-----Query Job SQL Follows-----"
 _SQL_LISTING = re.compile(_SQL_HEADING + r"(?:\n(?:\d{1,6}:|\.|\|)[^\n]*+)*+")
 _SENTENCE_START = re.compile(
@@ -75,6 +83,15 @@ class Text:
     shown: str
     plain: str
 
+    @cached_property
+    def gist(self) -> str:
+        """``plain``, less stack frames and what dlt says of any error: both speak of retries, locks and timeouts."""
+        kept, position = [], 0
+        for noise in _NOISE.finditer(self.shown):
+            kept.append(self.plain[position : noise.start()])
+            position = noise.end()
+        return " ".join([*kept, self.plain[position:]])
+
     def sentence(self, start: int, end: int) -> str:
         """The sentence around a span."""
         return shorten(self.shown[slice(*self.sentence_span(start, end))])
@@ -89,7 +106,10 @@ class Text:
 def shorten(message: str) -> str:
     """Put a message on one line of bounded length."""
     line = " ".join(message[: 4 * MAX_MESSAGE_LENGTH].split())
-    return line if len(line) <= MAX_MESSAGE_LENGTH else line[: MAX_MESSAGE_LENGTH - 1] + "…"
+    if len(line) <= MAX_MESSAGE_LENGTH:
+        return line
+    whole = line.rfind(". ", MAX_MESSAGE_LENGTH // 2, MAX_MESSAGE_LENGTH)
+    return line[: whole + 1] if whole > 0 else line[: MAX_MESSAGE_LENGTH - 1] + "…"
 
 
 def readings(raw: str) -> Iterator[Text]:
@@ -103,7 +123,7 @@ def readings(raw: str) -> Iterator[Text]:
         head, _, _ = candidates[0].partition(_SQL_HEADING)
         *full_lines, _ = head.rstrip().split("\n")
         cut_at_fixed_width = len(full_lines) > 1 and len({len(line) for line in full_lines}) == 1
-        candidates.insert(0 if cut_at_fixed_width else 1, head.replace("\n", ""))
+        candidates.insert(0 if cut_at_fixed_width else 1, _NOISE.sub("", head).replace("\n", ""))
         if bare := _without_shared_prefix(decoded):
             candidates.insert(0 if bare.count("\n") > 1 else 1, bare)
     for candidate in dict.fromkeys(candidates):

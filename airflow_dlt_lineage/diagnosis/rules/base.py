@@ -22,9 +22,11 @@ class Weight(IntEnum):
 
     HINT = 1
     """A reason code or a wrapper's words."""
-    GENERAL = 2
+    CODE = 2
+    """A database's code or class for an error that will recur."""
+    GENERAL = 3
     """A status, a network fault, or a family of errors."""
-    SPECIFIC = 3
+    SPECIFIC = 4
     """A sentence that names the cause."""
 
 

@@ -1,19 +1,28 @@
 """dlt's own errors. Its words "Transient" and "Terminal" on a warehouse's error prove nothing, and are not read."""
 
-from airflow_dlt_lineage.diagnosis.chain import attribute, class_names
+import re
+
+from airflow_dlt_lineage.diagnosis.chain import attribute, class_names, message
 from airflow_dlt_lineage.diagnosis.kinds import Kind
-from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule
+from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule, Weight
 
 _CLASSES = {
     f"dlt.{name}": kind
     for kind, names in {
         Kind.CONTRACT: ("DataValidationError",),
-        Kind.TYPE_CHANGE: ("CannotCoerceColumnException",),
+        Kind.TYPE_CHANGE: ("CannotCoerceColumnException", "IncompatibleArrowSchema", "UnsupportedArrowTypeException"),
+        Kind.BAD_VALUE: (
+            "IncrementalCursorPathHasValueNone",
+            "IncrementalCursorPathMissing",
+            "IncrementalPrimaryKeyMissing",
+            "PyToArrowConversionException",
+        ),
         Kind.MERGE_SETUP: ("MergeDispositionException",),
         Kind.INVALID_NAME: (
             "SchemaIdentifierNormalizationCollision",
             "IdentifierTooLongException",
             "InvalidSchemaName",
+            "NameNormalizationCollision",
         ),
         Kind.LIMIT: ("LoadJobFileTooBig",),
         Kind.CONFIGURATION: (
@@ -30,16 +39,32 @@ _CLASSES = {
     }.items()
     for name in names
 }
+_COLUMN_ATTRIBUTES = ("column_name", "column", "field_name", "cursor_path", "json_path", "primary_key_column")
 
 
 def read_class(error: BaseException) -> Code | None:
     """Read the exceptions whose class says it all."""
     for name in sorted(class_names(error) & _CLASSES.keys()):
-        column, table = attribute(error, "column_name"), attribute(error, "table_name")
-        return Code(
-            _CLASSES[name], column if isinstance(column, str) else None, table if isinstance(table, str) else None
-        )
+        return Code(_CLASSES[name], *place_of(error))
     return None
+
+
+def place_of(error: BaseException) -> tuple[str | None, str | None]:
+    """The column and the table that one of dlt's or Arrow's errors is about."""
+    column, table = (
+        next((value for name in names if isinstance(value := attribute(error, name), str)), None)
+        for names in (_COLUMN_ATTRIBUTES, ("table_name",))
+    )
+    return column or _differing_column(message(error)[:100_000]), table
+
+
+def _differing_column(text: str) -> str | None:
+    """Arrow prints two schemas, a column a line, with "vs" between them."""
+    first, found, second = text.partition("\nvs\n")
+    ours, theirs = (re.findall(r"^(\S[^:\n]{0,300}): (\S.*)", half, re.M) for half in (first, second))
+    differing = [name for name, kind in theirs if (name, kind) not in ours]
+    differing += [name for name, _ in ours[-len(theirs) - 1 :] if name not in dict(theirs) and " " not in name]
+    return differing[0] if found and differing else None
 
 
 def is_from_source(error: BaseException) -> bool:
@@ -73,4 +98,8 @@ RULES = (
     ),
     Rule(Kind.MERGE_SETUP, r"merge sql job for .{0,600}?could not be generated"),
     Rule(Kind.CONFIGURATION, r"configfieldmissingexception\b"),
+    *(
+        Rule(kind, rf"dlt\.[\w.]{{1,80}}{name.removeprefix('dlt.').lower()}\b", weight=Weight.CODE)
+        for name, kind in _CLASSES.items()
+    ),
 )

@@ -1,4 +1,4 @@
-"""DuckDB's wordings. It has no error codes, and speaks only English."""
+"""DuckDB's wordings. It has no codes, but opens each message with the class of its error."""
 
 from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
@@ -7,12 +7,9 @@ RULES = (
     Rule(Kind.ADD_REQUIRED_COLUMN, r"adding columns with constraints not yet supported"),
     # Also said of ADD COLUMN … NOT NULL, and by SQLite.
     Rule(Kind.NULL_IN_REQUIRED, r"not null constraint failed: (?P<table>[^.]{1,300})\.<column>"),
-    Rule(
-        Kind.UNRECOGNIZED_NAME,
-        r"table <table> does not have a column (?:with name|named) <column>",
-        r"referenced (?:update )?column <column> not found",
-    ),
-    Rule(Kind.BAD_VALUE, r"conversion error: (?:could not|type |invalid|unimplemented|\w{1,20} field value)"),
+    Rule(Kind.MISSING_COLUMN, r"table <table> does not have a column (?:with name|named) <column>"),
+    Rule(Kind.UNRECOGNIZED_NAME, r"referenced (?:update )?column <column> not found"),
+    Rule(Kind.BAD_VALUE, r"conversion error: ", r"out of range error: "),
     Rule(Kind.CONSTRAINT, r"constraint error: (?!not null)"),
     Rule(Kind.NOT_FOUND, r"catalog error: (?:table|schema) with name <table> does not exist"),
     Rule(
@@ -27,5 +24,5 @@ RULES = (
         r"transaction conflict: ",
     ),
     Rule(Kind.LOCK_TIMEOUT, r"could not set lock on file"),
-    Rule(Kind.INVALID_SQL, r"binder error: ", weight=Weight.GENERAL),
+    Rule(Kind.INVALID_SQL, r"binder error: ", r"parser error: ", weight=Weight.GENERAL),
 )

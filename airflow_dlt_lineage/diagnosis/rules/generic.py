@@ -1,4 +1,4 @@
-"""NOT NULL wordings of dlt's other destinations, and the network faults that any client can meet."""
+"""What codes cannot tell of dlt's other destinations, and the network faults that any client can meet."""
 
 from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
@@ -25,6 +25,19 @@ RULES = (
         r"null value not allowed for not null column: <column>",  # Trino, Athena
         r"cannot convert null value to non-nullable type",  # ClickHouse
     ),
+    Rule(
+        Kind.MISSING_COLUMN,
+        r"no such column <column> in table <table>",  # ClickHouse
+        r"table <table> has no column named <column>",  # SQLite
+    ),
+    Rule(
+        Kind.UNRECOGNIZED_NAME,
+        r"invalid identifier <column>",  # Snowflake
+        r"unknown column <column> in '",  # MySQL
+        r"no such column: <column>",  # SQLite
+    ),
+    Rule(Kind.LOCK_TIMEOUT, r"database (?:table )?is locked", r"lock wait timeout", r"has locked table "),
+    Rule(Kind.CONFLICT, r"serializable isolation violation", r"concurrent transaction", r"deadlock found"),
     Rule(
         Kind.NETWORK,
         r"connection (?:reset|aborted|refused|timed out|broken|closed|lost|was (?:reset|closed|forcibly closed))",
@@ -90,4 +103,11 @@ RULES = (
         weight=Weight.GENERAL,
     ),
     Rule(Kind.RATE_LIMIT, r"too many requests", r"toomanyrequests\b", r"rate limit exceeded", weight=Weight.GENERAL),
+    Rule(
+        Kind.RATE_LIMIT,
+        r"too many (?:simultaneous|concurrent|connections)",
+        r"rate exceeded",
+        r"reduce your request rate",
+        weight=Weight.GENERAL,
+    ),
 )

@@ -3,40 +3,7 @@
 from airflow_dlt_lineage.diagnosis.chain import attribute
 from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule
-
-# A whole SQLSTATE, or else its two-character class.
-_STATES = {
-    "08": Kind.NETWORK,
-    "0A": Kind.INVALID_SQL,
-    "21": Kind.BAD_VALUE,
-    "22": Kind.BAD_VALUE,
-    "23": Kind.CONSTRAINT,
-    "23502": Kind.NULL_IN_REQUIRED,
-    "28": Kind.ACCESS_DENIED,
-    "3D": Kind.NOT_FOUND,
-    "3F": Kind.NOT_FOUND,
-    "40": Kind.CONFLICT,
-    "42": Kind.INVALID_SQL,
-    "42501": Kind.ACCESS_DENIED,
-    "42602": Kind.INVALID_NAME,
-    "42622": Kind.INVALID_NAME,
-    "42701": Kind.ALREADY_EXISTS,
-    "42703": Kind.UNRECOGNIZED_NAME,
-    "42704": Kind.NOT_FOUND,
-    "42710": Kind.ALREADY_EXISTS,
-    "42804": Kind.TYPE_CHANGE,
-    "42846": Kind.TYPE_CHANGE,
-    "42P01": Kind.NOT_FOUND,
-    "42P06": Kind.ALREADY_EXISTS,
-    "42P07": Kind.ALREADY_EXISTS,
-    "53300": Kind.RATE_LIMIT,
-    "54": Kind.LIMIT,
-    "55006": Kind.CONFLICT,
-    "55P03": Kind.LOCK_TIMEOUT,
-    "57P01": Kind.BACKEND,
-    "57P02": Kind.BACKEND,
-    "57P03": Kind.BACKEND,
-}
+from airflow_dlt_lineage.diagnosis.rules.codes import of_state
 
 
 def read_code(error: BaseException) -> Code | None:
@@ -45,7 +12,7 @@ def read_code(error: BaseException) -> Code | None:
     diag = attribute(error, "diag")
     if not isinstance(state, str) or (diag is None and not attribute(error, "pgcode")):
         return None
-    kind = _STATES.get(state) or _STATES.get(state[:2])
+    kind = of_state(state)
     if kind is None:
         return None
     column, table, routine, constraint = (
@@ -64,7 +31,8 @@ _COLUMN = r"column <column>(?: of relation <table>)?"
 RULES = (
     Rule(Kind.ADD_REQUIRED_COLUMN, _COLUMN + " contains null values"),
     Rule(Kind.NULL_IN_REQUIRED, f"null value in {_COLUMN} violates not-null constraint"),
-    Rule(Kind.UNRECOGNIZED_NAME, _COLUMN + " does not exist"),
+    Rule(Kind.MISSING_COLUMN, r"column <column> of relation <table> does not exist"),
+    Rule(Kind.UNRECOGNIZED_NAME, r"column <column> does not exist"),
     Rule(Kind.TYPE_CHANGE, r"column <column> is of type .{1,60}? but expression is of type"),
     Rule(Kind.BAD_VALUE, r"invalid input syntax for ", r"value too long for type ", r"numeric field overflow"),
     Rule(Kind.CONSTRAINT, r"violates (?:unique|foreign key|check|exclusion) constraint \"(?!pg_)"),

@@ -94,9 +94,9 @@ def drifting(row):
 
 def print_metrics():
     """From now on, in this process."""
-    from airflow.providers.common.compat.sdk import Stats
+    from airflow_dlt_lineage.provider import compat
 
     def send(name, *timer, count=None, tags):
         print(f"METRIC {name} {count} {tags['outcome']} {tags.get('kind')}")
 
-    Stats.incr = Stats.timing = send
+    compat.stats().incr = compat.stats().timing = send

@@ -25,7 +25,7 @@ BIGQUERY = [
     ("Could not parse 'many' as INT64 for field legs (position 2)", Kind.BAD_VALUE, "legs"),
     ('Invalid field name "pen/size". Fields must contain the allowed characters', Kind.INVALID_NAME, "pen/size"),
     ("400 Unrecognized name: backendError; Did you mean backend? at [1:8]", Kind.UNRECOGNIZED_NAME, "backendError"),
-    ("Column pen is not present in table acme-dw.zoo.animals at [1:30]", Kind.UNRECOGNIZED_NAME, "pen"),
+    ("Column pen is not present in table acme-dw.zoo.animals at [1:30]", Kind.MISSING_COLUMN, "pen"),
     ("400 Name pen not found inside s at [4:9]", Kind.UNRECOGNIZED_NAME, "pen"),
     ("Syntax error: Unexpected keyword FROM at [1:8]", Kind.INVALID_SQL, None),
     ("BadRequest: 400 Snapshots of a view are not supported", Kind.INVALID_REQUEST, None),
@@ -54,7 +54,7 @@ BIGQUERY = [
 OTHERS = [
     ('column "pen" of relation "animals" contains null values', Kind.ADD_REQUIRED_COLUMN, "pen"),
     ('null value in column "a b" of relation "animals" violates not-null constraint', Kind.NULL_IN_REQUIRED, "a b"),
-    ('column "pen" of relation "animals" does not exist', Kind.UNRECOGNIZED_NAME, "pen"),
+    ('column "pen" of relation "animals" does not exist', Kind.MISSING_COLUMN, "pen"),
     ("canceling statement due to lock timeout", Kind.LOCK_TIMEOUT, None),
     ("Column 'pen' cannot be added to non-empty table 'animals' because", Kind.ADD_REQUIRED_COLUMN, "pen"),
     ("Non-nullable column 'PEN' cannot be added to non-empty table 'ANIMALS'", Kind.ADD_REQUIRED_COLUMN, "PEN"),

@@ -54,7 +54,7 @@ def test_sql_server_in_another_language(record, kind, column):
     ("sql", "kind", "column"),
     [
         ("INSERT INTO animals VALUES (NULL)", Kind.NULL_IN_REQUIRED, "legs"),
-        ("INSERT INTO animals (pen) VALUES (1)", Kind.UNRECOGNIZED_NAME, "pen"),
+        ("INSERT INTO animals (pen) VALUES (1)", Kind.MISSING_COLUMN, "pen"),
         ("SELECT pen FROM animals", Kind.UNRECOGNIZED_NAME, "pen"),
         ("UPDATE animals SET pen = 1", Kind.UNRECOGNIZED_NAME, "pen"),
         ("INSERT INTO animals VALUES ('Exceeded rate limits')", Kind.BAD_VALUE, None),

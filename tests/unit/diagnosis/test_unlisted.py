@@ -82,7 +82,7 @@ def test_the_words_of_a_stack_trace_refuse_nothing():
     assert classify(text).verdict is Verdict.UNKNOWN
 
 
-@pytest.mark.parametrize("sentence", ["Clustered views are not supported", "400 A label must have a key"])
+@pytest.mark.parametrize("sentence", ["Sorted views are not supported", "400 A label must have a key"])
 def test_a_bare_sentence_counts_unless_another_program_raised_it(sentence):
     class StepFailed(Exception):
         pass

@@ -18,14 +18,20 @@ _TIME = (
     r"|deadline(?<!=deadline)(?!=)|\byet\b(?! (?:supported|implemented))|right now|at (?:this|the) (?:time|moment)"
     r"|in progress|not ready|is being |propagat|\bexpired\b|\bstale\b"
 )
-_LOAD = r"quota|rate ?limit|throttl|overloaded|resources? ?_?(?:exceeded|exhausted)|capacity"
+_LOAD = (
+    r"quota|rate ?limit|throttl|overloaded|resources? ?_?(?:exceeded|exhausted)|capacity|simultaneous|\bbusy\b"
+    r"|memory limit|(?:out of|enough|insufficient|allocate) memory|disk (?:is )?full|no space|\bis full\b"
+    r"|too many (?:conn|parts\b|open)"
+)
 _OTHER_WRITERS = (
-    r"concurren(?<![./\\]concurren)|streaming (?:buffer|data)|in use\b|(?:already|still) running|\block(?:ed)?\b"
-    r"|(?:changed|modified|updated|deleted|replaced|dropped) (?:during|while|since|after)|\bfinalized\b"
+    r"concurren(?<![./\\]concurren)|streaming (?:buffer|data)|in use\b|(?:already|still) running"
+    r"|\b(?:dead)?lock(?:ed)?\b|\bfinalized\b"
+    r"|(?:changed|modified|updated|deleted|replaced|dropped) (?:during|while|since|after)"
 )
 _HEALTH = (
     r"unavailable|unreachable|internal error|maintenance|read-only transaction|(?:to|not|n't) connect|reconnect"
     r"|response code (?:429|5)|(?:getting|refreshing|requesting) access token|metadata (?:server|service)"
-    r"|\b(?:ssl|tls|certificate|proxy)\b"
+    r"|\b(?:ssl|tls|certificate|proxy)\b|\[errno \d|\bcancell?ed\b|\binterrupted\b|\bincident\b|shutting down"
+    r"|closed (?:database|connection|cursor)|(?:connection|cursor|session) (?:is |has been |already )*closed"
 )
 MAY_PASS = "|".join((_TIME, _LOAD, _OTHER_WRITERS, _HEALTH, EXPIRED_TOKEN))

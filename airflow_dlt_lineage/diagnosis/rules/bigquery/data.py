@@ -53,6 +53,7 @@ _FIXABLE = (
     Rule(
         Kind.MISSING_COLUMN,
         r"cannot add fields\b" + _FIELD,
+        r"column <column> is not present in table(?: <table>)?",
         r"input schema has more fields than bigquery schema(?:, extra fields: '?(?P<column>[\w.]{1,600}))?",
         r"jsonobject has fields unknown to bigquery: (?:root\.)?<column>",
         r"the source object has fields unknown to bigquery: (?:root\.)?<column>",
@@ -131,8 +132,6 @@ _PERMANENT = (
         r"field <column>: (?:string|bytes)\(\d{1,9}\) has maximum length",
         r"timestamp field value is out of range",
         r"cannot convert string value to ",
-        r"csv table references column position",
-        r"too many values in (?:row|line)",
         r"missing close (?:double )?quote",
         r"data between close (?:double )?quote",
         r"bad character \(ascii 0\)",
@@ -143,6 +142,7 @@ _PERMANENT = (
         r"must match at most one source row",
         r"scalar subquery produced more than one element",
     ),
+    Rule(Kind.COLUMN_COUNT, r"csv table references column position", r"too many values in (?:row|line)"),
     Rule(
         Kind.INVALID_NAME,
         r"invalid field name <column>",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import BIGQUERY, MAY_PASS, REASON, STREAM
+from airflow_dlt_lineage.diagnosis.text import Text
 
 _REACH = 600
 _NOT = r"(?:\bnot|n't)"
@@ -44,11 +45,21 @@ _ABSENT = (
     r"\b(?:type|function|procedure|parameter|variable|column|field|alias)(?: \S{1,300})? (?:is |was )?not found",
 )
 _TOO_BIG = (
-    r"\btoo (?:long|large|big|deep|complex|few|many (?!errors|requests|connections|jobs|queries|open|retries|\w+ op))",
+    r"\btoo (?:long|large|big|wide|deep|complex|few)",
+    r"\btoo many (?!errors|requests|connections|jobs|queries|open|retries|\w+ op)",
     r"\bexceed(?:s|ed|ing)? (?:the )?(?:maximum|max|allowed|limit of|size|length)",
     r"\b(?:larger|longer|greater) than (?:the )?(?:max|allowed|limit|\d)",
 )
 _REFUSAL = re.compile("|".join((*_FORBIDDEN, *_MISMATCHED, *_MALFORMED, *_ABSENT, *_TOO_BIG)))
+#: What a refusal is about, by the words of its sentence. The first that matches counts.
+_SUBJECTS = {
+    Kind.PARTITIONING: re.compile(r"\b(?:partition|cluster)(?:s|ed|ing)?\b"),
+    Kind.BAD_VALUE: re.compile(
+        r"\b(?:not|n't|cannot|to) (?:be )?(?:parse|convert|cast|coerce)\b|out of range|overflow|value too|\bsyntax for "
+    ),
+    Kind.LIMIT: re.compile(r"\btoo (?:large|deep|complex|many)|\blarger than|exceeds? the (?:limit|maximum limit)"),
+    Kind.INVALID_SQL: re.compile(r" at \[\d{1,7}:\d{1,7}\]|\bsyntax\b|\bclause\b"),
+}
 _STACK_TRACE = re.compile(r"traceback \(| file \"[^\"]{1,300}\"| at [\w$.]{1,200}\.[\w$<>]{1,80} ?\(|during handling")
 
 _WAREHOUSE_WORDS = (
@@ -77,7 +88,9 @@ class _Refusal(Rule):
             elif trace := _STACK_TRACE.search(plain, start, end):
                 end = trace.start()
             if refusal := _REFUSAL.search(plain, start, end):
-                yield replace(envelope, start=refusal.start(), end=refusal.end())
+                sentence = plain[slice(*Text(shown, plain).sentence_span(*refusal.span()))]
+                kind = next((kind for kind, words in _SUBJECTS.items() if words.search(sentence)), self.kind)
+                yield replace(envelope, kind=kind, start=refusal.start(), end=refusal.end())
 
 
 RULES = (
@@ -106,4 +119,19 @@ RULES = (
     ),
     _Refusal(REASON + r"invalid(?:query)?\b", r"\[invalid(?:query)?\]", r", invalid(?:query)?$", trailing=True),
     _Refusal(_BARE, needs=_WAREHOUSE_WORDS),
+    _Refusal(
+        r"database(?:terminal|transient)exception\b",
+        r"failed terminally with message: ",
+        r"sql(?:server)?exception\b",
+        r"db::exception: ",
+        r"(?:operational|database|internal)error_?\b(?<!jobinternalerror)",
+        r"error: (?<![\w.]error: )",
+        needs=_WAREHOUSE_WORDS,
+    ),
+)
+#: A library's own check of its input. Only for a text: of an exception it is known whose code raised it.
+CHECKS = _Refusal(
+    r"(?:value|type|overflow|notimplemented|conversion)error(?:: |\()",
+    r"(?:illegalargument|unsupportedoperation|numberformat)exception: ",
+    needs=_WAREHOUSE_WORDS,
 )

@@ -1,0 +1,101 @@
+"""Reads columns from a load's files. dlt's schema lists every column that ever held a value, and no more."""
+
+import csv
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+from dlt.common.json import json
+from dlt.common.storages import FileStorage
+
+Row = dict[str, Any]
+
+_PIECE = re.compile(r"'[^']*'|[(),]|[^'(),]+")
+_TEXT = re.compile(r"[EN]?'(.*)'", re.S)
+_ESCAPED = re.compile(r"''|\\.")
+
+
+class Unreadable(Exception):
+    """The file's rows are made by a query, or are CSV in a dialect of the user's own."""
+
+
+def rows(path: Path, file_format: str, columns: Collection[str]) -> Iterator[Row]:
+    """Each row's values for ``columns``, less the NULLs. ``file_format`` is dlt's name of it."""
+    if file_format not in _READERS:
+        raise Unreadable(file_format)
+    for row in _READERS[file_format](path, columns):
+        yield {name: value for name in columns if (value := row.get(name)) is not None}
+
+
+def with_values(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> set[str]:
+    """Those of ``columns`` that are not known to be NULL in every row."""
+    unseen = set(columns)
+    try:
+        for path, file_format in files:
+            for row in rows(path, file_format, columns):
+                unseen.difference_update(row)
+                if not unseen:
+                    return set(columns)
+    except Unreadable:
+        return set(columns)
+    return set(columns) - unseen
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with FileStorage.open_zipsafe_ro(str(path), "rb") as file:
+        yield from (line.decode(errors="replace") for line in file)
+
+
+def _jsonl(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    return (json.loads(line) for line in _lines(path) if line.strip())
+
+
+def _parquet(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    with pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(8192, columns=[name for name in file.schema_arrow.names if name in columns]):
+            filled = [name for name in batch.schema.names if batch[name].null_count < batch.num_rows]
+            try:
+                yield from batch.select(filled).to_pylist() if filled else ()
+            except (ValueError, OverflowError) as error:  # a time that Python has no value for
+                raise Unreadable("parquet") from error
+
+
+def _insert_values(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    """dlt writes the columns' names on the first line, then VALUES, then a row a line."""
+    lines = _lines(path)
+    names = re.findall(r'"([^"]+)"', next(lines, ""))
+    for line in (line for line in lines if line.startswith("(")):
+        values, depth = [""], 0
+        for piece in _PIECE.findall(line.strip().rstrip(",;")[1:-1]):
+            depth += (piece == "(") - (piece == ")")
+            if piece == "," and not depth:
+                values.append("")
+            else:
+                values[-1] += piece
+        yield {name: _literal(value) for name, value in zip(names, values, strict=False) if name in columns}
+
+
+def _literal(sql: str) -> str | None:
+    if text := _TEXT.fullmatch(sql):
+        return _ESCAPED.sub(lambda escaped: escaped[0][-1], text[1])
+    return None if sql == "NULL" else sql
+
+
+def _csv(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    try:
+        reader = csv.DictReader(_lines(path))
+        if set(columns).isdisjoint(reader.fieldnames or ()):
+            raise Unreadable("csv")
+        yield from ({name: value or None for name, value in row.items()} for row in reader)
+    except csv.Error as error:
+        raise Unreadable("csv") from error
+
+
+_READERS: dict[str, Callable[[Path, Collection[str]], Iterator[Row]]] = {
+    "jsonl": _jsonl,
+    "parquet": _parquet,
+    "insert_values": _insert_values,
+    "csv": _csv,
+}

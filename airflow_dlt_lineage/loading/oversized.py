@@ -1,0 +1,73 @@
+"""Finds the column with a value too large for its declared size. Most warehouses and Arrow do not name it."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any
+
+from dlt import Pipeline, Schema
+from dlt.common.json import json
+from dlt.common.storages import FileStorage
+
+from airflow_dlt_lineage.loading import file_rows
+
+_SIZED = ("text", "decimal", "bigint")
+
+
+def oversized_column(pipeline: Pipeline, load_id: str, table: str | None) -> tuple[str, str] | None:
+    """The table and column of the first such value in the files of ``table``, or of any table."""
+    package = pipeline.get_load_package_info(load_id)
+    default = pipeline.destination.capabilities().decimal_precision
+    files = ((Path(job.file_path), job.job_file_info) for jobs in package.jobs.values() for job in jobs)
+    for path, file in (pair for pair in files if table in (None, pair[1].table_name)):
+        for name, row in _rows(package.schema, file.table_name, path, file.file_format):
+            declared = package.schema.tables.get(name, {}).get("columns", {})
+            for column, value in row.items():
+                hints = {"data_type": "decimal"} if isinstance(value, Decimal) else {}
+                if not _fits(value, hints | dict(declared.get(column, {})), default):
+                    return name, column
+    return None
+
+
+def _rows(schema: Schema, table: str, path: Path, file_format: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    if file_format == "typed-jsonl":  # as extracted, so still nested
+        with FileStorage.open_zipsafe_ro(str(path), "rb") as lines:
+            for item in (item for line in lines if line.strip() for item in json.typed_loadb(line)):
+                yield from _each(schema.normalize_data_item(item, "", table))
+    else:
+        columns = [name for name, hints in schema.tables[table]["columns"].items() if hints.get("data_type") in _SIZED]
+        try:
+            yield from ((table, row) for row in file_rows.rows(path, file_format, columns))
+        except file_rows.Unreadable:
+            return
+
+
+def _each(nested: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """dlt's generator goes on to a row's nested rows only when it is sent ``True``."""
+    descend = None
+    try:
+        while True:
+            (table, *_), row = nested.send(descend)
+            descend = True
+            yield table, row
+    except StopIteration:
+        return
+
+
+def _fits(value: Any, hints: Mapping[str, Any], default: tuple[int, int]) -> bool:
+    kind, precision = hints.get("data_type"), hints.get("precision")
+    if kind == "text":
+        return not (precision and isinstance(value, str) and len(value) > precision)
+    if kind not in _SIZED:
+        return True
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return True
+    if not number.is_finite() or not number:
+        return True
+    if kind == "bigint":
+        limit = 2 ** ((precision or 64) - 1)
+        return -limit <= number < limit
+    scale = default[1] if hints.get("scale") is None else hints["scale"]
+    return number.adjusted() < (precision or default[0]) - scale
