@@ -19,7 +19,7 @@ _FILE_NAME = re.compile(r"\.(?:csv|tsv|(?:nd)?jsonl?|parquet|avro|orc|txt|gz)$",
 _STREAMED = re.compile(r"debug_?info|row index|at row|insert_?errors|\bindex\b|partialfailure")
 # "Column x": x is a name if it is quoted, is no English word, or is followed as the subject of a sentence would be.
 _MENTION = re.compile(
-    r"\b(?:field|column)(?: name(?:d|:)?)?:? (?:['\"`]([^'\"`]{1,600})['\"`]"
+    r"\b(?:field|column)(?: name(?:d|:)?| with name)?:? (?:['\"`]([^'\"`]{1,600})['\"`]"
     rf"|(?=[a-z]*+(?:[_\d]|\.\w))({_PATH})"
     r"|(?!(?:name|type|list|value|mode|count|access|path|alias|reference|definition|description|option|that|which"
     r"|[a-z]{2,20}(?:ed|ing)|is|in|of|and|or)s?\b)"

@@ -81,7 +81,7 @@ _CLICKHOUSE = _table(
         Kind.ALREADY_EXISTS: "15 57",
         Kind.RATE_LIMIT: "202 203",
         Kind.BACKEND: "225 242 285 286 319 999",
-        Kind.NETWORK: "159 209 210 279",
+        Kind.NETWORK: "32 33 159 209 210 279",
     }
 )
 # The words that an error's name is made of, as in TYPE_MISMATCH, ConcurrentAppendException or DuckDB's "Parser
@@ -106,7 +106,7 @@ _WORDS = {
 _FAMILIES = {
     Kind.BAD_VALUE: r"dataerror\b|invalid input error: "
     r"|arrowinvalid\b|arrowtypeerror\b|arrowcapacityerror\b|error converting pandas column|stl_load_errors"
-    r"|sys_load_error_detail|incrementalcursorinvalidcoercion",
+    r"|sys_load_error_detail|normalizejobfailed|incrementalcursorinvalidcoercion",
     Kind.TYPE_CHANGE: r"mismatch type error: ",
     Kind.CONSTRAINT: r"integrityerror\b",
     Kind.INVALID_SQL: r"programmingerror\b|notsupportederror\b|catalog error: "
@@ -145,6 +145,7 @@ _FORMS: dict[str, Callable[[str], Kind | None]] = {
     r"error\)?:? ?\(?(\d{4})(?:, ['\"]| \(\w{5}\))": _MYSQL.get,
     r"code: (\d{1,3})[.,] (?=db::|e\.displaytext|message: )": _CLICKHOUSE.get,
     r"psycopg2?\.errors\.(\w{1,60})": _of_name,
+    r"pg::(\w{1,60})": _of_name,
     r"asyncpg\.exceptions\.(\w{1,60})": _of_name,
     r"\b((?:concurrent[a-z]{1,30}|commitfailed|metadatachanged|throttling)(?:exception|error))\b": _of_name,
     r"[(\[]([a-z]{2,30}+_[a-z_.]{2,80}+)[)\]]": _of_capitals,

@@ -31,7 +31,8 @@ _OTHER_WRITERS = (
 _HEALTH = (
     r"unavailable|unreachable|internal error|maintenance|read-only transaction|(?:to|not|n't) connect|reconnect"
     r"|response code (?:429|5)|(?:getting|refreshing|requesting) access token|metadata (?:server|service)"
-    r"|\b(?:ssl|tls|certificate|proxy)\b|\[errno \d|\bcancell?ed\b|\binterrupted\b|\bincident\b|shutting down"
+    r"|\b(?:ssl|tls|certificate|proxy)\b|\[errno \d|shutting down"
+    r"|\b(?<!failed or was )cancell?ed\b|\binterrupted\b|\bincident\b|cannot read all data"
     r"|closed (?:database|connection|cursor)|(?:connection|cursor|session) (?:is |has been |already )*closed"
 )
 MAY_PASS = "|".join((_TIME, _LOAD, _OTHER_WRITERS, _HEALTH, EXPIRED_TOKEN))

@@ -53,14 +53,6 @@ _MAY_BE_RETRIED = (
         needs=rf"{STREAM}|bigquery\W?storage",
     ),
     Rule(Kind.BACKEND, REASON + r"timeout\b", weight=Weight.HINT, needs=BIGQUERY + r"|index|insert_?errors"),
-    Rule(
-        Kind.BACKEND,
-        r"temporar(?:y (?:error|failure|problem)|ily (?:unavailable|unable))",
-        r"transient (?:error|issue|failure)",
-        r"try (?:again )?(?:later|in a (?:few|moment|while)|in \d|after some)",
-        weight=Weight.HINT,
-        needs=BIGQUERY,
-    ),
     Rule(Kind.NETWORK, *_status("408"), weight=Weight.GENERAL, needs=BIGQUERY),
     Rule(Kind.NETWORK, r"unable to connect", r"timeout exceeded", weight=Weight.HINT, needs=BIGQUERY),
 )

@@ -14,7 +14,7 @@ _NOT = r"(?:\bnot|n't)"
 _FORBIDDEN = (
     _NOT + r" (?:currently |be |been )?(?:an? )?(?:supported|allowed|permitted|valid|compatible|enabled|implemented"
     r"|applicable|accepted|expected|recogni[sz]ed|defined|specified|provided|set\b|assignable|coercible|empty|in \w)",
-    r"\b(?:unsupported|disallowed|prohibited|forbidden (?:in|for)|illegal (?!request)|reserved|no support)",
+    r"\b(?:unsupported|violates|disallowed|prohibited|forbidden (?:in|for)|illegal (?!request)|reserved|no support)",
     r"\b(?:cannot|can not|can't) (?!(?:be )?(?:retr|complet|serv|reach|process|obtain|acquir|allocat|schedul))\w",
     r"\b(?:must|should)(?:n't)? \w",
     r"\b(?:may not (?!be complete)|needs? to be|ha(?:s|ve) to be|requires? \w|requirement)",
@@ -42,6 +42,7 @@ _ABSENT = (
     r"\b(?:missing (?!or )\w|(?:is|are) (?:missing|empty)\b|empty (?:schema|struct|record|field|column|query))",
     r"\bno (?:\w+ ){1,3}(?:specified|provided|present|given|detected|defined|found|set\b)",
     r"\b(?:has|have|with|contains|matched) no \w",
+    r"\b(?:unspecified \w|no (?:such )?(?:field|column|table|function) )",
     r"\b(?:type|function|procedure|parameter|variable|column|field|alias)(?: \S{1,300})? (?:is |was )?not found",
 )
 _TOO_BIG = (
@@ -124,6 +125,8 @@ RULES = (
         r"failed terminally with message: ",
         r"sql(?:server)?exception\b",
         r"db::exception: ",
+        r"(?:delta|iceberg|snowflake|clickhouse|athena|duckdb|postgres|psql|trino|presto)\w{0,40}(?:error|exception)\b",
+        r"(?:schema|cast|arrow|planning|runtime|db) error: ",
         r"(?:operational|database|internal)error_?\b(?<!jobinternalerror)",
         r"error: (?<![\w.]error: )",
         needs=_WAREHOUSE_WORDS,
