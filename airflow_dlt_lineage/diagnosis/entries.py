@@ -9,7 +9,7 @@ from airflow_dlt_lineage.diagnosis.text import Text
 
 _REACH = 400
 _ROW_KINDS = {Kind.MISSING_COLUMN, Kind.NULL_IN_REQUIRED, Kind.BAD_VALUE, Kind.REPEATED_CHANGE, Kind.TYPE_CHANGE}
-_MAY_NAME_ONE = {Kind.INVALID_REQUEST, Kind.INVALID_SQL}
+_MAY_NAME_ONE = {Kind.INVALID_REQUEST, Kind.INVALID_SQL, Kind.UNRECOGNIZED_NAME}
 _BOUNDARY = re.compile(r"[{}]|#<|row index|error at row|error while reading")
 _PATH = r"[^\W\d][\w.\[\]]{0,600}+"
 _LOCATION = re.compile(rf"(?:\blocation['\"\]]? ?(?:=>|[:=\[]) ?|\(location )(?:u?['\"])?(?:field:)?({_PATH})(?![:/-])")

@@ -100,7 +100,7 @@ _WORDS = {
     Kind.NOT_FOUND: r"(?:table|view|schema|catalog|function)notfound|(?:unknown|undefined)(?:table|database|function)",
     Kind.ACCESS_DENIED: r"insufficient(?:privilege|permissions)",
     Kind.INVALID_SQL: r"syntaxerror|notsupported|unsupported|illegalcolumn|badarguments|ambiguous|duplicatecolumn"
-    r"|invalid(?:characters|column|table)|toomanycolumns|programlimitexceeded",
+    r"|invalid(?:characters|column|table)|toomanycolumns|programlimitexceeded|toomanypartitions",
 }
 #: By the name that DB-API, DuckDB, Arrow or a warehouse's client gives to a whole family of errors.
 _FAMILIES = {
@@ -110,7 +110,8 @@ _FAMILIES = {
     Kind.TYPE_CHANGE: r"mismatch type error: ",
     Kind.CONSTRAINT: r"integrityerror\b",
     Kind.INVALID_SQL: r"programmingerror\b|notsupportederror\b|catalog error: "
-    r"|dependency error: |sql compilation error|analysisexception\b|sqlsyntaxerrorexception\b",
+    r"|dependency error: |sql compilation error|analysisexception\b|sqlsyntaxerrorexception\b"
+    r"|semanticexception\b|syntax error |sql syntax",
     Kind.INVALID_REQUEST: r"arrownotimplementederror\b|not implemented error: ",
     Kind.ACCESS_DENIED: r"sql access control error|incorrect username or password",
 }
@@ -142,7 +143,8 @@ _FORMS: dict[str, Callable[[str], Kind | None]] = {
     ),
     r"\((\d{3,5})\)(?= \(sql[a-z]{4,30}\)|; \[)": lambda number: SQL_SERVER.get(int(number)),
     r"msg (\d{3,5}), level ": lambda number: SQL_SERVER.get(int(number)),
-    r"error\)?:? ?\(?(\d{4})(?:, ['\"]| \(\w{5}\))": _MYSQL.get,
+    r"\((\d{4}), u?['\"]": _MYSQL.get,
+    r"error\W{1,3}(\d{4}) ?(?:\(\w{5}\)|: )": _MYSQL.get,
     r"code: (\d{1,3})[.,] (?=db::|e\.displaytext|message: )": _CLICKHOUSE.get,
     r"psycopg2?\.errors\.(\w{1,60})": _of_name,
     r"pg::(\w{1,60})": _of_name,

@@ -32,12 +32,18 @@ RULES = (
     ),
     Rule(
         Kind.UNRECOGNIZED_NAME,
-        r"invalid identifier <column>",  # Snowflake
+        r"invalid identifier '\"?(?P<column>[^'\"]{1,300})",  # Snowflake
         r"unknown column <column> in '",  # MySQL
         r"no such column: <column>",  # SQLite
     ),
     Rule(Kind.LOCK_TIMEOUT, r"database (?:table )?is locked", r"lock wait timeout", r"has locked table "),
-    Rule(Kind.CONFLICT, r"serializable isolation violation", r"concurrent transaction", r"deadlock found"),
+    Rule(
+        Kind.CONFLICT,
+        r"serializable isolation violation",
+        r"concurrent transaction",
+        r"deadlock found",
+        r"conflict with recovery",
+    ),
     Rule(
         Kind.NETWORK,
         r"connection (?:reset|aborted|refused|timed out|broken|closed|lost|was (?:reset|closed|forcibly closed))",
@@ -93,6 +99,7 @@ RULES = (
         r"socket is not connected",
         r"cannot read all data",
         r"lost connection to ",
+        r"gone away",
         r"(?:query|login|connection) timeout expired",
         r"connection (?:is |has been |already )+closed",
         r": no such host",
@@ -114,6 +121,11 @@ RULES = (
         r"transient (?:error|issue|failure)",
         r"try (?:again )?(?:later|in a (?:few|moment|while)|in \d|after some)",
         r"authentication token has expired",
+        r"connection (?:attempt )?fail(?:ed|ure)",
+        r"(?:could not|couldn't|can't|failed to) (?:connect|get a connection)",
+        r"communications? (?:error|link)",
+        r"(?:statement|warehouse|query) timeout",
+        r"throttl(?:ed|ing)",
         weight=Weight.HINT,
     ),
     Rule(

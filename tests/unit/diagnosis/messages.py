@@ -47,7 +47,7 @@ BIGQUERY = [
     ("Post https://bigquery.googleapis.com/jobs: read: connection reset by peer", Kind.NETWORK, None),
     ("403 Quota exceeded: Your table exceeded quota for imports or query appends per table at [1:1]", Kind.QUOTA, None),
     ("Job execution was cancelled: User requested cancellation", Kind.UNKNOWN, None),
-    ("BadRequest: 400 Snapshots are not allowed during maintenance, try again later", Kind.UNKNOWN, None),
+    ("BadRequest: 400 Snapshots are not allowed during maintenance, try again later", Kind.BACKEND, None),
     ("400 JSON table encountered too many errors, giving up. Rows: 9; errors: 1.", Kind.UNKNOWN, None),
 ]
 

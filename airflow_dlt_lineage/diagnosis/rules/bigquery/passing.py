@@ -50,6 +50,8 @@ _TRANSIENT = (
         r"request couldn't be served",
         r"visibility check was unavailable",
         r"retrying the job with back-?off",
+        r"unknown upload notification",
+        r"invalid euc header",
     ),
 )
 

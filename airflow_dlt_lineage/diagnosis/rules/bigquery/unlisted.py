@@ -43,7 +43,8 @@ _ABSENT = (
     r"\bno (?:\w+ ){1,3}(?:specified|provided|present|given|detected|defined|found|set\b)",
     r"\b(?:has|have|with|contains|matched) no \w",
     r"\b(?:unspecified \w|no (?:such )?(?:field|column|table|function) )",
-    r"\b(?:type|function|procedure|parameter|variable|column|field|alias)(?: \S{1,300})? (?:is |was )?not found",
+    r"\b(?:type|function|procedure|parameter|variable|column|field|alias|table|view|schema)(?: \S{1,300})? "
+    r"(?:is |was )?not found",
 )
 _TOO_BIG = (
     r"\btoo (?:long|large|big|wide|deep|complex|few)",
@@ -67,10 +68,11 @@ _WAREHOUSE_WORDS = (
     r"\b(?:table|column|field|schema|dataset|view|partition|cluster(?:ed|ing)|quer(?:y|ie)|subquer|sql|statement|job"
     r"|function|argument|expression|operator|literal|alias|aggregat|struct|array|record|row|geography|polygon|json|csv"
     r"|parquet|avro|proto|int64|float64|(?:big)?numeric|timestamp|datetime|utf-?8|d[dm]l|(?:group|order) by|unnest"
-    r"|type|value|parameter|clause|select|label|uri|location|region|project|string|format|source|parse_)"
+    r"|type|value|parameter|clause|select|label|uri|location|region|project|string|format|source|parse_|stage\b|relation|database"
+    r"|catalog|constraint|identifier|encoding|privilege|varchar|decimal|dataframe)"
 )
 # A short text that no exception class introduces: a message that someone has copied out of its wrapper.
-_BARE = r"\A(?=.{1,1000}\Z)(?!(?!error: )[\w.]{1,200}: )(?!.*\w(?:error|exception)\b ?[:('])"
+_BARE = r"\A(?=.{1,1000}\Z)(?!(?!error: )[\w.]{1,200}: )(?!.*[a-z\d](?:error|exception)\b ?[:('])"
 
 
 class _Refusal(Rule):
@@ -135,6 +137,7 @@ RULES = (
 #: A library's own check of its input. Only for a text: of an exception it is known whose code raised it.
 CHECKS = _Refusal(
     r"(?:value|type|overflow|notimplemented|conversion)error(?:: |\()",
-    r"(?:illegalargument|unsupportedoperation|numberformat)exception: ",
+    r"exception\b(?<=[a-z]exception)(?<!ioexception)(?<!stateexception)",
+    r"(?:schema|validation|query|sql|load|parse|cast|encode|database)\w{0,20}(?:error|failed)\b",
     needs=_WAREHOUSE_WORDS,
 )
