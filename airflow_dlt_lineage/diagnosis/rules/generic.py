@@ -36,6 +36,7 @@ RULES = (
         r"unknown column <column> in '",  # MySQL
         r"no such column: <column>",  # SQLite
     ),
+    Rule(Kind.UNKNOWN, r"db::exception: empty query"),  # ClickHouse calls a request that lost its body a syntax error
     Rule(Kind.LOCK_TIMEOUT, r"database (?:table )?is locked", r"lock wait timeout", r"has locked table "),
     Rule(
         Kind.CONFLICT,

@@ -26,6 +26,7 @@ STEP = "Pipeline execution failed at `step={}` when processing package with exce
         ("pymysql.err.OperationalError: (2013, 'hm')", Kind.NETWORK),
         ("Code: 53. DB::Exception: hm", Kind.TYPE_CHANGE),
         ("Code: 252. DB::Exception: Cannot fill the table. (TOO_MANY_PARTS)", Kind.RATE_LIMIT),
+        ("Code: 62. DB::Exception: Empty query. (SYNTAX_ERROR)", Kind.UNKNOWN),
         ("[DELTA_FAILED_TO_MERGE_FIELDS] hm", Kind.TYPE_CHANGE),
         ("[DELTA_CONCURRENT_APPEND] hm SQLSTATE: 42000", Kind.CONFLICT),
         ("HIVE_BAD_DATA: hm", Kind.BAD_VALUE),
