@@ -67,6 +67,18 @@ def test_every_text_of_a_report_stays_text():
     assert link.endswith("/tasks/t/mapped/2/required_actions")
 
 
+def test_choices_are_numbered_and_a_green_run_with_a_notice_is_listed():
+    remedies = [{"summary": "Fill it.", "sql": [HOSTILE]}, {"summary": HOSTILE, "loses": "old rows"}]
+    refused = shown({"outcome": "refused", "refusals": [{"cause": "New.", "way_out": "Unused.", "remedies": remedies}]})
+    notice = {"kind": "variant_column", "table": "shop.orders", "column": "amount", "text": HOSTILE}
+    green = {"outcome": "loaded", "notices": [notice]}
+
+    assert {"ol", "img"} & (refused.tags | shown(green).tags) == {"ol"}
+    assert refused.text.index("Fill it.") < refused.text.index("This loses old rows.")
+    assert HOSTILE in shown(green).text
+    assert entry(green).matches("notice", "orders.amount")
+
+
 def test_coverage_reaches_100_only_with_no_orphan():
     results = [("a__b", 0, 0), ("a__b__c", 9999, 1), ("a__d", 0, 3)]
     heal = {
