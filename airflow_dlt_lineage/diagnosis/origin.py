@@ -140,7 +140,8 @@ def _computes(module: str) -> bool:
 
 
 def _only_wraps(error: BaseException) -> bool:
-    return not class_names(error).isdisjoint({"dlt.NormalizeJobFailed", "dlt.ResourceExtractionError"})
+    wrappers = {"dlt.NormalizeJobFailed", "dlt.ResourceExtractionError", "concurrent._RemoteTraceback"}
+    return not class_names(error).isdisjoint(wrappers)
 
 
 def _is_about_data(error: BaseException) -> bool:

@@ -62,6 +62,15 @@ def test_postgres_names_no_column_so_the_files_are_searched(site, kind, value, f
     assert [remedy.name for remedy in refused.value.remedies] == ["by_hand", "set_aside"]
 
 
+@only("duckdb")
+def test_an_error_in_another_process_is_refused_in_its_own_words(site, monkeypatch):
+    monkeypatch.setenv("NORMALIZE__WORKERS", "2")
+    with pytest.raises(UnhealableError) as refused:
+        site.heal(HOPELESS["nested decimal"][0]())
+    assert refused.value.column == "mass"
+    assert refused.value.refusals[0].cause.startswith("Rescaling Decimal")
+
+
 def converts_badly():
     yield pa.table({"room": [1, "a"]})
 
