@@ -14,9 +14,10 @@ from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules import dlt
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import MAY_PASS
 
-#: Besides the standard library, the code that only computes.
+#: Besides the standard library, the code that only computes, and our hook in dlt's extraction.
 _COMPUTES = re.compile(
-    r"(?:dlt\.(?:common|extract|normalize|pipeline)|pyarrow|pandas|pandas_gbq\.schema|numpy|db_dtypes|pydantic"
+    r"(?:airflow_dlt_lineage\.loading\.dlt_compat\.extract_step|dlt\.(?:common|extract|normalize|pipeline)"
+    r"|pyarrow|pandas|pandas_gbq\.schema|numpy|db_dtypes|pydantic"
     r"|pydantic_core|simplejson|orjson|pendulum|dateutil|jsonpath_ng|google\.cloud\.bigquery\._\w*helpers)(?:\.|$)"
 )
 _REACHES_OUT = re.compile(
@@ -36,7 +37,8 @@ _OWN_FAMILIES = {
 _OF_THE_MACHINE = re.compile(r"\[errno \d|memory|malloc|realloc|no space|terminated abruptly|signal|ioerror|oserror")
 _NAMED = re.compile(r"(?:column(?: with name:)?|field|not present in dataframe:) \{?['\"`]([^'\"`]{1,300})", re.I)
 _NAMED_BY_ARROW = re.compile(r"failed for column (\S{1,300}) with type")
-_STEP = re.compile(r"failed at (?:`?step=|stage )(extract|normalize)\b.{0,200}?<class '([\w.]{1,200})'>", re.S)
+_STEP = re.compile(r"failed at (?:`?step=|stage )(?:extract|normalize)\b.{0,200}?<class '([\w.]{1,200})'>", re.S)
+_NORMALIZING = re.compile(r"(dlt\.normalize\.exceptions\.NormalizeJobFailed): ")
 _OWN_CLASS = re.compile(
     r"dlt\.(?!.*ResourceExtractionError|destinations|sources)|pyarrow\.|(?:Value|Type|Overflow)Error"
 )
@@ -81,8 +83,8 @@ def own_work(links: list[BaseException]) -> OwnWork | None:
 
 def own_work_in(text: str) -> OwnWork | None:
     """The same from dlt's printed error, which names the step and the class."""
-    step = _STEP.search(text[-200_000:])
-    if not step or not _OWN_CLASS.match(step[2]):
+    step = _STEP.search(text[-200_000:]) or _NORMALIZING.search(text[-200_000:])
+    if not step or not _OWN_CLASS.match(step[1]):
         return None
     said = _ADVICE_ON_PACKAGES.split(step.string[step.end() :])[0].strip()
     if _OF_THE_MACHINE.search(said.lower()) or re.search(MAY_PASS, said.lower()):

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.diagnosis import Verdict
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, normalize
-from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
+from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent, tell_if_repeated
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.load import leftovers
 from airflow_dlt_lineage.loading.load.loader import Loader
@@ -49,6 +49,8 @@ class Runner:
                 error if isinstance(error, UnhealableError) else None if is_theirs else refusal_if_permanent(error)
             )
             if refusal is None:
+                if not is_theirs:
+                    tell_if_repeated(error, run.folder.load_ids(), run.turn)
                 raise
             self._record(refusal)
             if refusal is error:

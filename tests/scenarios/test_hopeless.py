@@ -124,6 +124,20 @@ def test_a_csv_of_another_width_is_told_so(bq, line):
         run_job_with_heal(client, {"load": {"sourceFormat": "CSV"}}, source=io.BytesIO(line), destination="crates.t")
 
 
+@only("duckdb")
+def test_a_later_try_says_that_the_same_unknown_error_came_back(site, monkeypatch):
+    def fail(job):
+        raise RuntimeError("the moon is down")
+
+    monkeypatch.setattr("dlt.destinations.insert_job_client.InsertValuesLoadJob.run", fail)
+    notes = []
+    for worker in ("first", "second"):
+        with pytest.raises(PipelineStepFailed) as raised:
+            site.heal(visits({"id": 1}), worker=worker, run_id="one", package_store=site.folder / "store")
+        notes.append(" ".join(getattr(raised.value, "__notes__", ())))
+    assert ["2 times in a row" in note for note in notes] == [False, True]
+
+
 class Notes(dict):
     read, write = dict.get, dict.__setitem__
 

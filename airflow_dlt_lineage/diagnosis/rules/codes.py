@@ -106,7 +106,7 @@ _WORDS = {
 _FAMILIES = {
     Kind.BAD_VALUE: r"dataerror\b|invalid input error: "
     r"|arrowinvalid\b|arrowtypeerror\b|arrowcapacityerror\b|error converting pandas column|stl_load_errors"
-    r"|sys_load_error_detail|normalizejobfailed|incrementalcursorinvalidcoercion",
+    r"|sys_load_error_detail|incrementalcursorinvalidcoercion",
     Kind.TYPE_CHANGE: r"mismatch type error: ",
     Kind.CONSTRAINT: r"integrityerror\b",
     Kind.INVALID_SQL: r"programmingerror\b|notsupportederror\b|catalog error: "

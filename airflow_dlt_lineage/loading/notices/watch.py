@@ -9,6 +9,7 @@ from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing.history import History
+from airflow_dlt_lineage.loading.dlt_compat.resource_hints import hints_of
 from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.notices.drift import TableDrift
 from airflow_dlt_lineage.loading.packages import Package
@@ -108,10 +109,7 @@ class Watch:
         roots = [root for root, chain in package.chains.items() if chain.write is Write.SCD2]
         if not roots:
             return
-        trace = self._pipeline.last_trace
-        extracted = trace.last_extract_info if trace else None
-        if metrics := extracted and extracted.metrics.get(package.load_id):
-            hints = metrics[-1]["hints"]
+        if (hints := hints_of(self._pipeline, package.load_id)) is not None:
             resources = {root: package.schema.tables[root].get("resource") or root for root in roots}
             roots = [root for root in roots if _is_plain_merge(hints.get(resources[root], {}))]
             if any(_key(self._scd2_notice(package, root)) not in self._note.get("told", ()) for root in roots):
