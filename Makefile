@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 ENVS ?= $(VENV)/compat
 OLDEST := $(ENVS)/oldest
+SQL_LOGS := $(abspath $(VENV))/sql-logs
 PINNED := $(patsubst $(CONSTRAINTS)/airflow-%.txt,$(ENVS)/%,$(wildcard $(CONSTRAINTS)/airflow-*.txt))
 
 # Without cached bytecode every Airflow process compiles its imports again.
@@ -19,7 +20,10 @@ ui: $(READY)
 	@$(BIN)/python -m demo.ui $(ARGS)
 
 test: $(READY) $(OLDEST)/.installed servers
-	DLT_LINEAGE_ENVIRONMENTS=$(OLDEST) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	@rm -rf $(SQL_LOGS) && mkdir $(SQL_LOGS)
+	DLT_LINEAGE_SQL_LOGS=$(SQL_LOGS) DLT_LINEAGE_ENVIRONMENTS=$(OLDEST) \
+		$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m tests.zetasql_check $(SQL_LOGS)
 
 # The quick part of `make lint test`: no PostgreSQL, no stand-in, no Airflow and no browser.
 check: lint

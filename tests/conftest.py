@@ -25,7 +25,8 @@ def pytest_collection_modifyitems(items):
 def _stand_in():
     from airflow_dlt_lineage.testing import local_bigquery
 
-    with local_bigquery() as stand_in:
+    folder = os.environ.get("DLT_LINEAGE_SQL_LOGS")  # for tests.zetasql_check
+    with local_bigquery(sql_log=folder and os.path.join(folder, f"{os.getpid()}.jsonl")) as stand_in:
         yield stand_in
 
 

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.errors import SetupError
 
 _EXIT_CODES = """exit codes:
   0  nothing to do, or done
-  1  something needs fixing: a fixable error, a plan with changes, a damaged dataset
+  1  something needs fixing: a fixable error, a plan with changes, a damaged dataset, a failed selftest
   2  bad arguments, files or configuration
   3  refused, or an error that no retry cures
   4  a transient error: try again
@@ -60,6 +60,10 @@ def parser() -> ArgumentParser:
     history.add_argument("--table", metavar="NAME", help="only events on this table or its nested ones")
     history.add_argument("--limit", type=whole_number, default=20, metavar="N", help="0 for all (default: 20)")
     history.add_argument("--sql", action="store_true", help="show the statements too")
+
+    selftest = command("selftest", "selftest", "try each heal in scratch datasets of your warehouse, then remove them")
+    _destination_options(selftest)
+    selftest.add_argument("--package-store", type=a_name, metavar="URL", help="try this package store too")
     return top
 
 
@@ -72,6 +76,10 @@ def _pipeline_options(command: ArgumentParser) -> None:
 
 def _dataset_options(command: ArgumentParser) -> None:
     command.add_argument("dataset", type=a_name, metavar="DATASET", help="the dataset's name")
+    _destination_options(command)
+
+
+def _destination_options(command: ArgumentParser) -> None:
     command.add_argument(
         "--destination", default="bigquery", metavar="NAME", help=f"{_DESTINATION} (default: bigquery)"
     )

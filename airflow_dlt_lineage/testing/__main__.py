@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 
 def _exit_with(parent: int) -> None:
@@ -29,6 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m airflow_dlt_lineage.testing", description=__doc__)
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on; there is no authentication")
     parser.add_argument("--port", type=int, default=9050, help="0 takes a free one")
+    parser.add_argument("--sql-log", type=Path, metavar="FILE", help="append each statement and its tables as JSON")
     parser.add_argument("--parent", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.parent:
@@ -38,7 +40,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         sys.exit(f"{error}. Install the extra: pip install 'airflow-dlt-lineage[testing]'")
     try:
-        server = Server(arguments.host, arguments.port)
+        server = Server(arguments.host, arguments.port, arguments.sql_log)
     except OSError as error:
         sys.exit(f"Cannot listen on {arguments.host}:{arguments.port}: {error}")
     with server, suppress(KeyboardInterrupt):

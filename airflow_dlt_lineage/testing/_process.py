@@ -10,9 +10,13 @@ from ._handle import LocalBigQuery
 
 
 @contextmanager
-def local_bigquery() -> Iterator[LocalBigQuery]:
-    """Runs an empty stand-in on a free loopback port. It ends with the block, or with this process."""
+def local_bigquery(*, sql_log: str | os.PathLike[str] | None = None) -> Iterator[LocalBigQuery]:
+    """Runs an empty stand-in on a free loopback port. It ends with the block, or with this process.
+
+    :param sql_log: a file that gets a line of JSON for each statement that succeeds, with the schemas of its tables.
+    """
     command = [sys.executable, "-m", __name__.rpartition(".")[0], "--port", "0", "--parent", str(os.getpid())]
+    command += ["--sql-log", os.fspath(sql_log)] if sql_log else []
     # A session of its own keeps it out of signals that a test sends to its process group.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
         try:

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from .catalog import Catalog
@@ -18,6 +19,7 @@ class Blob(NamedTuple):
 
 @dataclass
 class State:
+    sql_log: Path | None = None
     catalog: Catalog = field(default_factory=Catalog)
     engine: Engine = field(default_factory=Engine)
     controls: Controls = field(default_factory=Controls)

@@ -5,9 +5,11 @@ import traceback
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..catalog import now_ms
 from ..errors import ApiError, Json, SchemaMismatch, duplicate, invalid, not_found, unsupported
+from ..sql import log
 from ..sql.context import Context
 from ..sql.engine import Result
 from ..state import State
@@ -113,6 +115,8 @@ class Jobs:
         context = Context(
             self._state.catalog, self._state.engine, project, given.get("location"), dry=record["dry_run"]
         )
+        if self._state.sql_log:
+            context.on_statement = partial(log.write, self._state.sql_log, labels=record["labels"])
         datasets = self._state.catalog.datasets
         locations = (datasets[key].resource["location"] for key in _datasets_of(config, project) if key in datasets)
         reference = {"projectId": project, "jobId": job_id, "location": given.get("location") or next(locations, "US")}

@@ -7,6 +7,7 @@ import time
 import traceback
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -23,8 +24,8 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, host: str, port: int) -> None:
-        self.state = State()
+    def __init__(self, host: str, port: int, sql_log: Path | None = None) -> None:
+        self.state = State(sql_log)
         self.jobs = Jobs(self.state)
         super().__init__((host, port), _Handler)
 

@@ -112,6 +112,7 @@ class Bound:
             if not isinstance(node.this, exp.Identifier) or node.name.endswith("*") or node.args.get("version"):
                 raise unsupported(f"wildcard tables, table functions or time travel: {node.sql('bigquery')}")
             table = self._lookup(node)
+            self.context.seen.setdefault(table.ref, table)
             alias = node.alias or node.name
             if table.type == "VIEW":
                 self._inline_view(node, table, alias)

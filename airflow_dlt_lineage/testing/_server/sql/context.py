@@ -1,5 +1,6 @@
 """What the statements of one query job share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..catalog import Catalog, Ref, Table
@@ -45,6 +46,10 @@ class Context:
     #: How many statements of the job have run, and what the last one gave.
     ran: int = 0
     last: Outcome = field(default_factory=lambda: Outcome("SCRIPT"))
+    #: The tables as the current statement found them.
+    seen: dict[Ref, Table] = field(default_factory=dict)
+    #: Told of each statement that succeeded.
+    on_statement: Callable[["Context", str], None] | None = None
     referenced: dict[Ref, None] = field(default_factory=dict)
 
     def ref(self, path: list[str]) -> Ref:
@@ -61,8 +66,12 @@ class Context:
 
     def find(self, ref: Ref) -> Table | None:
         if ref.dataset == TEMPORARY:
-            return self.session.temporary.get(ref.table)
-        return (self.session.pending or {}).get(ref) or self.catalog.find(ref, self.location)
+            table = self.session.temporary.get(ref.table)
+        else:
+            table = (self.session.pending or {}).get(ref) or self.catalog.find(ref, self.location)
+        if table:
+            self.seen.setdefault(ref, table)
+        return table
 
     def get(self, ref: Ref) -> Table:
         table = self.find(ref)

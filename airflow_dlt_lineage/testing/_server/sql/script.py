@@ -88,7 +88,10 @@ class _Script:
 
 
 def _statement(context: Context, sql: str) -> Outcome:
+    context.seen = {}
     outcome = _dispatch(context, Cursor(sql))
+    if context.on_statement:
+        context.on_statement(context, sql)
     context.row_count = outcome.affected
     return outcome
 

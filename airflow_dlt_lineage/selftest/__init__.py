@@ -1,0 +1,1 @@
+"""Tries the heals in scratch datasets of the user's own warehouse."""

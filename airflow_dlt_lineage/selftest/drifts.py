@@ -1,0 +1,83 @@
+"""Each kind of drift: what was loaded, what comes next, and how a table that never drifted would have begun."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dlt
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: Rows
+    columns: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: More arguments for ``dlt.resource``.
+    hints: Mapping[str, Any] = field(default_factory=dict)
+
+    def resource(self, name: str) -> Any:
+        columns: Any = {column: dict(hints) for column, hints in self.columns.items()}
+        return dlt.resource(list(self.rows), name=name, columns=columns, **self.hints)
+
+
+@dataclass(frozen=True)
+class Drift:
+    #: Also the name of its table and its pipeline.
+    name: str
+    before: Batch
+    after: Batch
+    #: Arguments for ``HealPolicy``.
+    policy: Mapping[str, Any] = field(default_factory=dict)
+    #: The twin's first load, if not the rows of ``before`` declared as in ``after``. Its second is declared alike.
+    twin: Batch | None = None
+    #: Run between the two loads.
+    by_hand: str | None = None
+    #: The second load must be refused, and leave the rows as they were.
+    is_refused: bool = False
+    warehouses: tuple[str, ...] = ("bigquery", "postgres", "duckdb", "mssql")
+
+    @property
+    def twin_batches(self) -> list[Batch]:
+        first = self.twin or replace(self.after, rows=self.before.rows)
+        return [first] if self.is_refused else [first, replace(first, rows=self.after.rows)]
+
+
+def _orders(*ids: int, label: str) -> Rows:
+    return [{"id": n, "label": label, "items": [{"n": i, "parts": [{"of": n}]} for i in (1, 2)]} for n in ids]
+
+
+_MERGE = {"write_disposition": "merge", "primary_key": "id"}
+_PARQUET = {"file_format": "parquet"}
+_REQUIRED = {"email": {"data_type": "text", "nullable": False}}
+_OPTIONAL = {"email": {"data_type": "text", "nullable": True}}
+_ANN, _BOB = {"id": 1, "email": "ann"}, {"id": 2, "email": "bob"}
+
+DRIFTS = (
+    Drift("append_becomes_merge", Batch(_orders(1, 2, label="old")), Batch(_orders(2, 3, label="new"), hints=_MERGE)),
+    Drift("new_required_column", Batch([{"id": 1}]), Batch([_BOB], _REQUIRED), twin=Batch([{"id": 1}], _OPTIONAL)),
+    Drift("column_becomes_nullable", Batch([_ANN], _REQUIRED, _MERGE), Batch([{"id": 2}], _OPTIONAL, _MERGE)),
+    Drift(
+        "parquet_column_becomes_nullable",
+        Batch([_ANN], _REQUIRED, _PARQUET),
+        Batch([{"id": 2}], _OPTIONAL, _PARQUET),
+        warehouses=("bigquery", "duckdb"),
+    ),
+    Drift(
+        "column_dropped_by_hand",
+        Batch([_ANN]),
+        Batch([_BOB]),
+        twin=Batch([{"id": 1}]),
+        by_hand="ALTER TABLE {table} DROP COLUMN email",
+    ),
+    Drift(
+        "new_key_column",
+        Batch([_ANN], hints=_MERGE),
+        Batch([_ANN | {"shop": 7}], hints=_MERGE | {"primary_key": ["id", "shop"]}),
+        twin=Batch([_ANN]),
+        is_refused=True,
+    ),
+)
+
+#: Its load is stopped and then finished by another call. Appended rows show any that come twice.
+RETRIED = replace(DRIFTS[1], name="retried_load")

@@ -1,0 +1,58 @@
+"""The order of a selftest, and the removal of what it made."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from airflow_dlt_lineage.selftest import store
+from airflow_dlt_lineage.selftest.checks import Check, attempt
+from airflow_dlt_lineage.selftest.drifts import DRIFTS, RETRIED
+from airflow_dlt_lineage.selftest.loads import Loads
+from airflow_dlt_lineage.selftest.scratch import Scratch
+
+log = logging.getLogger(__name__)
+
+
+def run_selftest(destination: str, pipeline_name: str, package_store: str | None) -> tuple[str, list[Check]]:
+    """The kind of warehouse, and what was tried. It stops early if the warehouse takes no plain load."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Scratch(destination, pipeline_name, Path(folder))
+        parked = None if package_store is None else store.scratch_folder(package_store, scratch.name)
+        log.info("Working in datasets whose names hold %s", scratch.name)
+        try:
+            checks = list(_checks(scratch, parked))
+        finally:
+            removals = [attempt("remove the datasets", scratch.remove)]
+            if parked:
+                removals.append(attempt("remove the folder in the store", partial(store.remove, parked)))
+            if not all(check.passed for check in removals):
+                log.warning("Remove by hand whatever has %s in its name", scratch.name)
+        return scratch.kind, checks + removals
+
+
+def _checks(scratch: Scratch, parked: Any) -> Iterator[Check]:
+    if scratch.kind != "bigquery":
+        yield from _loads(scratch, parked)
+        return
+    from airflow_dlt_lineage.selftest import bigquery
+
+    with scratch.sql() as client:
+        bench = bigquery.Bench(client)
+        rights = list(bigquery.rights(bench))
+        yield from rights
+        if all(check.passed for check in rights):
+            yield from _loads(scratch, parked)
+            yield attempt("plain load job", partial(bigquery.heal_plain_job, bench))
+            yield from bigquery.rules(bench)
+
+
+def _loads(scratch: Scratch, parked: Any) -> Iterator[Check]:
+    loads, drifts = Loads(scratch), [drift for drift in DRIFTS if scratch.kind in drift.warehouses]
+    yield (twins := attempt("plain dlt load", partial(loads.load_twins, [*drifts, RETRIED])))
+    if twins.passed:
+        for drift in drifts:
+            yield attempt(drift.name.replace("_", " "), partial(loads.heal, drift))
+        yield attempt("retried load", partial(loads.retry, RETRIED, parked))
