@@ -33,7 +33,7 @@ def shapes(folder):
     found = {}
     for file in sorted(Path(folder).glob("*.jsonl")):
         for record in map(json.loads, file.read_text().splitlines()):
-            if record["labels"].items() >= LABELS.items():
+            if record["labels"].items() >= LABELS.items() or "schema-heal-effect" in record["labels"]:  # dlt's writes
                 found.setdefault(shape(record), record)
     return list(found.values())
 
@@ -80,7 +80,9 @@ def catalog_for(record, language):
                 catalog.catalog.append(types.SimpleCatalog(name=scope))
             catalog = next(inner for inner in catalog.catalog if inner.name == scope)
         columns = [
-            types.SimpleColumn(name=f["name"], type=type_of(f), is_pseudo_column=f in PSEUDO_COLUMNS, is_writable_column=True)
+            types.SimpleColumn(
+                name=f["name"], type=type_of(f), is_pseudo_column=f in PSEUDO_COLUMNS, is_writable_column=True
+            )
             for f in (*fields, *PSEUDO_COLUMNS)
         ]
         catalog.table.append(types.SimpleTable(name=name, column=columns))

@@ -9,11 +9,17 @@ from tabulate import tabulate
 
 from airflow_dlt_lineage import __version__
 from airflow_dlt_lineage.cli.result import Exit, Result, count
+from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.selftest.run import run_selftest
 
 
 def selftest(args: Namespace) -> Result:
-    warehouse, checks = run_selftest(args.destination, args.pipeline, args.package_store)
+    try:
+        warehouse, checks = run_selftest(args.destination, args.pipeline, args.package_store)
+    except SetupError:
+        if args.json:  # its text may name a file or a bucket
+            raise SetupError("An option or dlt's configuration is wrong. Run it without --json to see which.") from None
+        raise
     failed = [check for check in checks if not check.passed]
     missing = sorted({permission for check in failed for permission in check.missing_permissions})
     lines = [tabulate([("ok" if c.passed else "FAILED", c.name, c.result) for c in checks], tablefmt="plain"), ""]

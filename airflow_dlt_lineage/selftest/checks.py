@@ -46,17 +46,20 @@ def attempt(name: str, action: Callable[[], str | None]) -> Check:
     log.info("Trying: %s", name)
     try:
         return Check(name, True, action() or "")
-    except Wrong as error:
-        return Check(name, False, str(error))
     except Exception as error:
-        found, permissions = classify(error), _missing_permissions(error)
-        if isinstance(error, UnhealableError):
-            result, message = f"refused ({error.refusals[0].code})", str(error)
-        elif found.verdict is Verdict.UNKNOWN:
-            result, message = type(error).__name__, str(error)
-        else:
-            result, message = f"{found.verdict} error ({found.kind})", found.message
-        return Check(name, False, result, permissions, redact(message.strip()))
+        return failure(name, error)
+
+
+def failure(name: str, error: Exception) -> Check:
+    if isinstance(error, Wrong):
+        return Check(name, False, str(error))
+    if isinstance(error, UnhealableError):
+        result, message = f"refused ({error.refusals[0].code})", str(error)
+    elif (found := classify(error)).verdict is Verdict.UNKNOWN:
+        result, message = type(error).__name__, str(error)
+    else:
+        result, message = f"{found.verdict} error ({found.kind})", found.message
+    return Check(name, False, result, _missing_permissions(error), redact(message.strip()))
 
 
 def _missing_permissions(error: BaseException) -> tuple[str, ...]:

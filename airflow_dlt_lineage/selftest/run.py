@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.selftest import store
-from airflow_dlt_lineage.selftest.checks import Check, attempt
+from airflow_dlt_lineage.selftest.checks import Check, attempt, failure
 from airflow_dlt_lineage.selftest.drifts import DRIFTS, RETRIED
 from airflow_dlt_lineage.selftest.loads import Loads
 from airflow_dlt_lineage.selftest.scratch import Scratch
@@ -19,7 +20,12 @@ log = logging.getLogger(__name__)
 def run_selftest(destination: str, pipeline_name: str, package_store: str | None) -> tuple[str, list[Check]]:
     """The kind of warehouse, and what was tried. It stops early if the warehouse takes no plain load."""
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Scratch(destination, pipeline_name, Path(folder))
+        try:
+            scratch = Scratch(destination, pipeline_name, Path(folder))
+        except SetupError:
+            raise
+        except Exception as error:
+            return "unknown", [failure("connect", error)]
         parked = None if package_store is None else store.scratch_folder(package_store, scratch.name)
         log.info("Working in datasets whose names hold %s", scratch.name)
         try:

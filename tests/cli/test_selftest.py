@@ -129,13 +129,24 @@ def test_each_missing_permission_is_named_and_the_json_names_nobody(selftest, bq
 @only("bigquery")
 def test_a_dataset_that_cannot_be_removed_is_told_of(selftest, bq):
     bq.fail("patch", status=403)
-    bq.fail("dataset", r"dlt_selftest_[0-9a-f]+$", status=403, message="Permission bigquery.datasets.delete denied")
+    denied = "Permission bigquery.datasets.delete denied"
+    bq.fail("dataset", r"dlt_selftest_[0-9a-f]+$", status=403, message=denied, times=None)
 
     answer = selftest("--json", leaves=1)
 
     assert results(answer)["remove the datasets"][0] is False
     assert "bigquery.datasets.delete" in answer.json["missing_permissions"]
     assert "Remove by hand whatever has dlt_selftest_" in answer.err
+
+
+@only("bigquery")
+def test_the_json_names_nobody_when_it_cannot_start(selftest, bq):
+    unusable = selftest("--json", "--package-store", "nowhere://secret-bucket")
+    bq.fail("dataset", message="secret-project is on fire")
+    unreachable = selftest("--json")
+
+    assert (unusable.code, unreachable.code, list(results(unreachable))) == (2, 1, ["connect"])
+    assert "secret" not in unusable.out + unreachable.out
 
 
 @only("postgres")

@@ -4,6 +4,7 @@ import pytest
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
+from tests.support.shop import orders, shop
 from tests.support.sites import only
 
 pytestmark = only("bigquery")
@@ -19,6 +20,16 @@ def create(bq, name, location):
 def location_of(pipeline):
     adopt_dataset_location(pipeline)
     return pipeline.destination_client().config.location
+
+
+def test_a_dataset_in_a_region_is_healed(site, bq):
+    create(bq, site.dataset, "europe-west1")
+    for name, write in (("first", "append"), ("second", "delete-insert")):
+        site.heal(shop(orders([1], name, 1), write), worker=name)
+
+    with bq.client() as client:
+        labels = [row["label"] for row in client.list_rows(f"{site.dataset}.orders__items")]
+    assert sorted(labels) == ["second1.0", "second1.1"]
 
 
 def test_the_location_follows_the_dataset(site, bq):
