@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from airflow_dlt_lineage.errors import UnhealableError as UnhealableError
     from airflow_dlt_lineage.loading.api import run_with_heal as run_with_heal
     from airflow_dlt_lineage.model.policy import HealPolicy as HealPolicy
+    from airflow_dlt_lineage.model.values import Sql as Sql
     from airflow_dlt_lineage.provider.operators.dlt_run import (
         DltRunWithSchemaHealOperator as DltRunWithSchemaHealOperator,
     )
@@ -37,6 +38,7 @@ _EXPORTS = {
     "DltRunWithSchemaHealOperator": "provider.operators.dlt_run",
     "GCSToBigQueryWithSchemaHealOperator": "provider.operators.jobs.gcs_to_bigquery",
     "HealPolicy": "model.policy",
+    "Sql": "model.values",
     "UnhealableError": "errors",
     "classify": "diagnosis",
     "run_job_with_heal": "bigquery_jobs.api",

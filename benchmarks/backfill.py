@@ -53,7 +53,10 @@ def _compare(place: Place, sizes: dict[int, int]) -> Iterator[Line]:
     seconds, memory = {}, {}
     with Target(pipeline, HealPolicy()) as target:
         warehouse, packages = target.warehouse, [Package(pipeline, target, load_id)]
-        plan = partial(survey.plan_for, pipeline, warehouse, HealPolicy(), packages)
+
+        def plan() -> Plan:
+            return survey.survey(pipeline, warehouse, HealPolicy(), packages).plan
+
         plan()  # imports and caches, which are no part of the heal
         for rows, rounds in sizes.items():
             ours, by_hand = interleave(

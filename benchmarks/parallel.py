@@ -61,8 +61,13 @@ def _prepare(bq: LocalBigQuery, branches: int) -> tuple[BigQuery, Plan]:
     for table in chain.tables:
         parent = f", '{table.parent.name}' AS _dlt_parent_id" if table.parent else ""
         warehouse.execute(f"CREATE TABLE {warehouse.table(table.ref)} AS SELECT '{table.ref.name}' AS _dlt_id{parent}")
-    situation = Situation(chains=(chain,), live=warehouse.inspect(chain.refs), abilities=warehouse.abilities)
-    plan = warehouse.render(make_plan(HealPolicy(), situation))
+    situation = Situation(
+        chains=(chain,),
+        live=warehouse.inspect(chain.refs),
+        abilities=warehouse.abilities,
+        holding_both=warehouse.types.holding_both,
+    )
+    plan = warehouse.render(make_plan(HealPolicy(), situation).plan)
     bq.reset()
     bq.configure(table_update_rate_limit=True)
     bq.latency(_LATENCY)

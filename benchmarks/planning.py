@@ -56,7 +56,7 @@ def _plan(place: Place, load: WideLoad) -> Reading:
     with Target(pipeline, policy) as target:
         warehouse = target.warehouse
         with patch.object(warehouse, "query", wraps=warehouse.query) as query, stopwatch() as reading:
-            plan = survey.plan_for(pipeline, warehouse, policy, [Package(pipeline, target, load.load_id)])
+            plan = survey.survey(pipeline, warehouse, policy, [Package(pipeline, target, load.load_id)]).plan
     require([c.column for c in plan.changes] == ["added"] and not plan.refusals, f"one column to add, not: {plan}")
     if place.name != BIGQUERY:
         return reading | {"queries": query.call_count}

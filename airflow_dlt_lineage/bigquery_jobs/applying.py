@@ -1,61 +1,95 @@
-"""Renders a plan, checks it against the policy, applies it and records it."""
+"""Applies a job's plan. Its tables are changed by schema updates, which unlike DDL can reach into a RECORD."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+
+from google.cloud import bigquery
 
 from airflow_dlt_lineage.bigquery_jobs.schemas import edit_table
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.healing.healer import Healer, check_plan
+from airflow_dlt_lineage.healing.applying import apply_plan
 from airflow_dlt_lineage.healing.history import TABLE, History
 from airflow_dlt_lineage.model.attempt import Attempt
-from airflow_dlt_lineage.model.changes import AddColumn, AmendRequest, Change, DropNotNull
+from airflow_dlt_lineage.model.changes import Stage
 from airflow_dlt_lineage.model.plan import Plan, Step
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
-from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.model.schema import LiveTable, TableRef
+from airflow_dlt_lineage.planning.jobs.fields import walk
 from airflow_dlt_lineage.planning.jobs.job_planner import JobPlan
-from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+from airflow_dlt_lineage.planning.jobs.table_edit import TableEdit
+from airflow_dlt_lineage.warehouses.base import Outcome
+from airflow_dlt_lineage.warehouses.bigquery import BigQuery, tables
 
 
 class Applier:
     def __init__(self, warehouse: BigQuery, policy: HealPolicy, attempt: Attempt, beside: TableRef) -> None:
         """The history is kept in the dataset of ``beside``."""
-        self._warehouse, self._policy = warehouse, policy
+        self._client, self._policy = warehouse.client, policy
         self._history = History(warehouse, replace(beside, name=TABLE), attempt)
 
     def render(self, plan: Plan) -> Plan:
-        """With the DDL that equals each change; a comment stands for one that DDL cannot make."""
-        return replace(plan, steps=tuple(Step(0, c.table, (c,), tuple(self._sql(c))) for c in plan.changes))
+        return _BySchemaUpdates(self._client, ()).render(plan)
 
     def apply(
-        self, planned: JobPlan, trigger: str | None = None, job_id: str | None = None, approved: Collection[str] = ()
+        self,
+        planned: JobPlan,
+        trigger: str | None = None,
+        job_id: str | None = None,
+        approved: Collection[str] = (),
+        earlier_heals: int | None = None,
     ) -> Heal:
-        plan, history = self.render(planned.plan), replace(self._history, load_id=job_id)
-        check_plan(plan, self._policy, approved, trigger)
-        healer = Healer(self._warehouse, self._policy)
-        try:
-            for edit in planned.edits:
-                healer.patiently(partial(edit_table, self._warehouse.client, edit))
-        except Exception as error:
-            history.failed(plan, str(error))
-            raise
-        heal = Heal(plan, trigger)
-        if plan.changes:
-            history.healed(heal)
-        return heal
+        warehouse, history = _BySchemaUpdates(self._client, planned.edits), replace(self._history, load_id=job_id)
+        plan = warehouse.render(planned.plan)
+        return apply_plan(
+            plan, warehouse, self._policy, history, trigger=trigger, approved_sql=approved, earlier_heals=earlier_heals
+        )
 
     def record(self, refusal: UnhealableError, job_id: str | None = None) -> None:
         replace(self._history, load_id=job_id).refused(refusal)
 
-    def _sql(self, change: Change) -> Iterator[str]:
-        table = self._warehouse.table(change.table)
-        column = ".".join(map(self._warehouse.quote, change.column.split("."))) if change.column else None
-        if isinstance(change, AmendRequest):
-            yield f"-- the job for {table}: " + (f"send {column} as NULLABLE" if column else "send an explicit schema")
-        elif isinstance(change, AddColumn):
-            nested = f"-- a schema update of {table}: add {column} {' '.join(change.sql_type.split())}"
-            yield from [nested] if "." in change.column else change.statements([change], self._warehouse)
-        elif isinstance(change, DropNotNull):
-            nested = f"-- a schema update of {table}: make {column} NULLABLE"
-            yield from [nested] if "." in change.column else change.statements([change], self._warehouse)
+
+class _BySchemaUpdates(BigQuery):
+    """A column is a dotted path. A plan shows the DDL that equals each change, or a comment where there is none."""
+
+    def __init__(self, client: bigquery.Client, edits: Sequence[TableEdit]) -> None:
+        super().__init__(client)
+        self._edits = {edit.table.ref: edit for edit in edits if edit.add or edit.relax}
+
+    def render(self, plan: Plan) -> Plan:
+        steps = (Step(int(c.stage), c.table, (c,), tuple(c.statements([c], self))) for c in plan.changes)
+        return replace(plan, steps=tuple(sorted(steps, key=lambda step: step.stage)))
+
+    def run(self, step: Step) -> list[Outcome]:
+        if step.stage != Stage.COLUMNS:
+            return super().run(step)
+        if edit := self._edits.get(step.table):  # all of the table's steps at once
+            edit_table(self.client, edit)
+            self._edits.pop(step.table, None)
+        return []
+
+    def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
+        def by_path(table: LiveTable) -> LiveTable:
+            fields = walk(self._resource(table.ref).get("schema", {}).get("fields", ()))
+            return replace(table, columns=tuple(tables.live_column({**field, "name": path}) for path, field in fields))
+
+        return {ref: by_path(table) for ref, table in super().inspect(refs).items()}
+
+    def is_visible(self, columns: Iterable[tuple[TableRef, str]]) -> bool:
+        """A job does not read INFORMATION_SCHEMA, which is what may lag."""
+        return True
+
+    def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
+        [(path, sql)] = types.items()
+        if "." in path:
+            return [f"-- a schema update of {self.table(ref)}: add {self._path(path)} {' '.join(sql.split())}"]
+        return super().add_columns(ref, types)
+
+    def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
+        [path] = types
+        if "." in path:
+            return [f"-- a schema update of {self.table(ref)}: make {self._path(path)} NULLABLE"]
+        return super().drop_not_null(ref, types)
+
+    def _path(self, path: str) -> str:
+        return ".".join(map(self.quote, path.split(".")))

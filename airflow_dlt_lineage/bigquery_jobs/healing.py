@@ -13,12 +13,22 @@ from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.changes import Widen
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.model.schema import TableRef
-from airflow_dlt_lineage.planning.jobs.job_planner import SEND_A_SCHEMA, JobPlan, is_made_up, made_up_refusal, plan_job
-from airflow_dlt_lineage.planning.jobs.table_edit import not_a_table
+from airflow_dlt_lineage.planning.jobs.fields import walk
+from airflow_dlt_lineage.planning.jobs.job_planner import (
+    SEND_A_SCHEMA,
+    Incoming,
+    JobPlan,
+    is_made_up,
+    made_up_refusal,
+    plan_job,
+)
+from airflow_dlt_lineage.planning.jobs.sizes import widenings
+from airflow_dlt_lineage.planning.jobs.table_edit import TableSchema, not_a_table
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery
 
 log = logging.getLogger(__name__)
@@ -45,6 +55,24 @@ class JobHealer:
     attempt: Attempt
     approved_sql: Collection[str] = ()
 
+    def before(self, progress: Progress) -> tuple[Progress, Heal | None]:
+        """Widens for a job that declares more decimal places than its table has: BigQuery would round, and not fail."""
+        request, ref = progress.request, progress.request.destination
+        if not (self.policy.preflight and ref and any(field.get("scale") for _, field in walk(request.sent))):
+            return progress, None
+        table = read_table(self.launcher.client, ref)
+        widen = self._widenings(request, table)
+        if table is None or not any(change.old.rounds(change.new) for change in widen):
+            return progress, None
+        applier = Applier(BigQuery(self.launcher.client), self.policy, self.attempt, ref)
+        planned = plan_job(self.policy, ref, table, Incoming(fields=table.fields, widen=widen))
+        try:
+            heal = applier.apply(planned, None, None, self.approved_sql, progress.heals)
+        except UnhealableError as refusal:
+            applier.record(refusal)
+            raise
+        return replace(progress, heals=progress.heals + 1), heal
+
     def after(self, progress: Progress, failure: Job | Exception) -> tuple[Progress, Heal | None] | None:
         """Heals for a job that certainly wrote nothing. ``None`` if the error is one for a later try."""
         diagnosis, ref = _diagnose(failure), progress.request.destination
@@ -58,9 +86,7 @@ class JobHealer:
             planned = self._plan(warehouse, progress.request, diagnosis, ref)
             if not planned.plan.changes and not planned.plan.refusals:
                 return _once_more(progress, diagnosis, ref), None
-            if progress.heals >= self.policy.max_heals and not planned.plan.refusals:
-                raise self._exhausted(applier, planned, diagnosis, ref)
-            heal = applier.apply(planned, diagnosis.message, job_id, self.approved_sql)
+            heal = applier.apply(planned, diagnosis.message, job_id, self.approved_sql, progress.heals)
         except UnhealableError as refusal:
             if diagnosis.verdict is Verdict.FIXABLE or diagnosis.kind in _ABOUT_THE_SCHEMA:
                 applier.record(refusal, job_id)
@@ -76,25 +102,30 @@ class JobHealer:
     def _plan(self, warehouse: BigQuery, request: Request, diagnosis: Diagnosis, ref: TableRef) -> JobPlan:
         if diagnosis.kind is Kind.TYPE_CHANGE and request.guesses_types and self.launcher.frame is None:
             diagnosis = replace(diagnosis, advice=SEND_A_SCHEMA)
-        if diagnosis.verdict is Verdict.PERMANENT:
+        may_be_size = diagnosis.kind in (Kind.TYPE_CHANGE, Kind.BAD_VALUE) and bool(request.sent or request.sources)
+        is_hopeless = diagnosis.verdict is Verdict.PERMANENT
+        table = read_table(self.launcher.client, ref) if may_be_size or not is_hopeless else None
+        widen = self._widenings(request, table)
+        if is_hopeless and table and widen:
+            return plan_job(self.policy, ref, table, Incoming(fields=table.fields, widen=widen))
+        if is_hopeless:
             raise UnhealableError(_hopeless(diagnosis, ref), trigger=diagnosis.message)
-        table = read_table(self.launcher.client, ref)
         if table and table.kind != "table":
             raise UnhealableError(not_a_table(table), trigger=diagnosis.message)
         if table and (not table.fields or self._brings_new_schema(request)):
             table = None
         inquiry = Inquiry(self.launcher, warehouse, request, diagnosis, ref, table.fields if table else ())
-        return plan_job(self.policy, ref, table, inquiry.incoming())
+        return plan_job(self.policy, ref, table, replace(inquiry.incoming(), widen=widen))
 
     def _brings_new_schema(self, request: Request) -> bool:
         has_none = request.kind == "load" and request.is_text and not (request.sent or request.body.get("autodetect"))
         return request.replaces_schema and not (has_none and self.launcher.frame is None)
 
-    def _exhausted(self, applier: Applier, planned: JobPlan, diagnosis: Diagnosis, ref: TableRef) -> UnhealableError:
-        plan = applier.render(planned.plan)
-        cause = f"the job needs another heal, and the policy says max_heals={self.policy.max_heals}."
-        refusal = Refusal(cause, "Raise that limit, or run this yourself:", str(ref), diagnosis.column, plan.sql)
-        return UnhealableError(refusal, plan=plan, trigger=diagnosis.message)
+    def _widenings(self, request: Request, table: TableSchema | None) -> tuple[Widen, ...]:
+        if table is None or table.kind != "table" or request.replaces_schema:
+            return ()
+        source = read_table(self.launcher.client, request.sources[0]) if request.sources else None
+        return tuple(widenings(table, source.fields if source else request.sent, BigQuery.types))
 
 
 def _diagnose(failure: Job | Exception) -> Diagnosis:

@@ -17,12 +17,10 @@ from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.planning.jobs.fields import REPEATED, Fields, by_name, by_path, children, mode_of
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery
 from airflow_dlt_lineage.warehouses.bigquery.jobs import Jobs
+from airflow_dlt_lineage.warehouses.bigquery.warehouse import SCRATCH_PREFIX, SCRATCH_SECONDS
 
 log = logging.getLogger(__name__)
 
-PREFIX = "_schema_heal_scratch_"
-#: Outlasts the six hours that a job may take. It matters only if this process dies before it drops the table.
-_LIFETIME_SECONDS = 7 * 3600
 _OF_THE_REAL_TABLE = ("timePartitioning", "rangePartitioning", "clustering", "destinationTableProperties")
 
 
@@ -61,9 +59,9 @@ class Scratch:
 
 @contextmanager
 def rehearse(launcher: Launcher, warehouse: BigQuery, request: Request, beside: TableRef) -> Iterator[Scratch]:
-    client, ref = launcher.client, TableRef(beside.dataset, PREFIX + uuid.uuid4().hex, beside.catalog)
+    client, ref = launcher.client, TableRef(beside.dataset, SCRATCH_PREFIX + uuid.uuid4().hex, beside.catalog)
     where = {"projectId": ref.catalog, "datasetId": ref.dataset, "tableId": ref.name}
-    resource = {"tableReference": where, "expirationTime": str(int(time.time() + _LIFETIME_SECONDS) * 1000)}
+    resource = {"tableReference": where, "expirationTime": str(int(time.time() + SCRATCH_SECONDS) * 1000)}
     if encryption := request.body.get("destinationEncryptionConfiguration"):
         resource["encryptionConfiguration"] = encryption
     request = request.but(

@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.bigquery_jobs.applying import Applier
-from airflow_dlt_lineage.bigquery_jobs.rehearsal import PREFIX
 from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing.history import TABLE
+from airflow_dlt_lineage.model import marks
 from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.changes.backup import BACKUP_PREFIX
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
@@ -19,8 +20,11 @@ from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.planning.jobs.relax_planner import plan_like, plan_named
 from airflow_dlt_lineage.planning.jobs.table_edit import TableSchema
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+from airflow_dlt_lineage.warehouses.bigquery.warehouse import SCRATCH_PREFIX
 
 log = logging.getLogger(__name__)
+
+_OURS = (TABLE, marks.TABLE, SCRATCH_PREFIX, BACKUP_PREFIX)
 
 
 def relax_columns(
@@ -73,7 +77,7 @@ def _existing(client: bigquery.Client, ref: TableRef) -> TableSchema:
 def _matching(client: bigquery.Client, pattern: TableRef) -> list[TableSchema]:
     tables = []
     for item in client.list_tables(bigquery.DatasetReference(pattern.catalog, pattern.dataset)):
-        if not fnmatchcase(item.table_id, pattern.name) or item.table_id == TABLE or item.table_id.startswith(PREFIX):
+        if not fnmatchcase(item.table_id, pattern.name) or item.table_id.startswith(_OURS):
             continue
         table = read_table(client, TableRef(pattern.dataset, item.table_id, pattern.catalog))
         if table and table.kind == "table":

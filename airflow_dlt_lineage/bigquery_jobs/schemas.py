@@ -21,7 +21,8 @@ def read_table(client: bigquery.Client, ref: TableRef) -> TableSchema | None:
     except NotFound:
         return None
     key = table.to_api_repr().get("tableConstraints", {}).get("primaryKey", {}).get("columns", ())
-    return TableSchema(ref, _fields(table), live_table(ref, table).kind, frozenset(name.lower() for name in key))
+    live = live_table(ref, table)
+    return TableSchema(ref, _fields(table), live.kind, frozenset(name.lower() for name in key), live.has_rows)
 
 
 def edit_table(client: bigquery.Client, edit: TableEdit) -> None:

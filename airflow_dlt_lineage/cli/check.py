@@ -1,18 +1,18 @@
 """``check``: audits a dataset's root ids, and fixes what can be fixed without losing anything."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from tabulate import tabulate
+
 from airflow_dlt_lineage.cli.heals import heal_data, heal_lines
 from airflow_dlt_lineage.cli.policy_options import policy_settings
 from airflow_dlt_lineage.cli.result import Exit, Result, count, statements
-from airflow_dlt_lineage.diagnosis import classify
 from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.healing import history
+from airflow_dlt_lineage.healing.applying import apply_plan
 from airflow_dlt_lineage.healing.audit import Audit, TableAudit, audit
-from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.loading.offline.dataset import open_dataset
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.plan import Plan
@@ -20,8 +20,6 @@ from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.model.schema import Chain, Role
 from airflow_dlt_lineage.warehouses.base import Warehouse
-
-log = logging.getLogger(__name__)
 
 
 def check(args: Namespace) -> Result:
@@ -62,25 +60,21 @@ def _chosen(chains: list[Chain], names: list[str] | None) -> list[Chain]:
 
 def _fix(warehouse: Warehouse, policy: HealPolicy, plan: Plan) -> Heal:
     record = history.History(warehouse, replace(plan.changes[0].table, name=history.TABLE), Attempt())
-    log.info("Fixing %s", count(len({change.table for change in plan.changes}), "table"))
-    try:
-        heal = Healer(warehouse, policy).apply(plan, "Found by airflow-dlt-lineage check.")
-    except Exception as error:
-        record.failed(plan, classify(error).message)
-        raise
-    record.healed(heal)
-    return heal
+    return apply_plan(plan, warehouse, policy, record, trigger="Found by airflow-dlt-lineage check.")
 
 
 def _table(found: Audit) -> Iterator[str]:
     if found.tables:
-        width = max(len("Table"), *(len(table.table.name) for table in found.tables))
-        rows = [("Table", "Rows", "NULL", "Wrong", "Orphaned", "")]
-        for t in found.tables:
-            numbers = ("-" if t.unchecked else f"{number:,}" for number in (t.rows, t.null, t.wrong, t.orphaned))
-            rows.append((t.table.name, *numbers, _remark(t)))  # type: ignore[arg-type]
-        for name, *cells, remark in rows:
-            yield f"{name:<{width}}{''.join(f' {cell:>12}' for cell in cells)}  {remark}".rstrip()
+        rows = [
+            (
+                t.table.name,
+                *("-" if t.unchecked else f"{n:,}" for n in (t.rows, t.null, t.wrong, t.orphaned)),
+                _remark(t),
+            )
+            for t in found.tables
+        ]
+        headers, sides = ("Table", "Rows", "NULL", "Wrong", "Orphaned", ""), ("left", *["right"] * 4, "left")
+        yield from tabulate(rows, headers, "plain", disable_numparse=True, colalign=sides).splitlines()
         yield ""
 
 

@@ -6,18 +6,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from airflow_dlt_lineage.cli.policy_options import OPTIONS
 from airflow_dlt_lineage.diagnosis import Verdict, redact
 from airflow_dlt_lineage.model.plan import Refusal
 
 FORMAT_VERSION = 1
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_OPTIONS = {
-    "relax_columns": "--relax-column",
-    "protect_columns": "--protect-column",
-    "recreate_tables": "--recreate-tables",
-    "max_backfill_bytes": "--max-backfill-bytes",
-}
 
 
 class Exit(IntEnum):
@@ -64,6 +59,6 @@ def refusal_data(refusals: Iterable[Refusal]) -> list[dict[str, Any]]:
 
 def refusal_lines(refusals: Sequence[Refusal]) -> Iterator[str]:
     yield from (str(refusal.edited(redact)) for refusal in refusals)
-    for setting, option in _OPTIONS.items():
-        if any(setting in refusal.cause + refusal.way_out for refusal in refusals):
+    for setting, option in OPTIONS.items():
+        if any(setting in remedy.policy for refusal in refusals for remedy in refusal.remedies):
             yield f"On the command line, {setting} is {option}."

@@ -9,6 +9,7 @@ from airflow_dlt_lineage.cli.decoding import read_text
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.values import Sql
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 2**27
@@ -54,6 +55,8 @@ class SavedPlan:
             value = document.get(key)
             if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
                 raise ValueError(f"its {key!r} is missing or has the wrong type")
+        if isinstance(fills := document["policy"].get("fill_columns"), dict):  # the options give text, or Sql
+            fills |= {name: Sql(**value) for name, value in fills.items() if isinstance(value, dict)}
         HealPolicy(**document["policy"])
         return cls(**{key: document[key] for key in _SHAPE})
 

@@ -27,7 +27,7 @@ def plan(args: Namespace) -> Result:
         lines += ["", "Changes:", *(f"  {change}" for change in found.changes), "", "SQL:", *statements(found.sql), ""]
         lines += [f"Warning: {warning}" for warning in found.warnings]
         if found.estimated_bytes:
-            lines.append(f"The backfills read about {count(found.estimated_bytes, 'byte')}.")
+            lines.append(f"The heal reads and rewrites about {count(found.estimated_bytes, 'byte')}.")
         lines.append("Nothing was altered. `apply` runs this SQL and finishes the load.")
     elif proposal.load_ids:
         lines.append("The tables need no change. `apply` tries the load again.")

@@ -12,13 +12,13 @@ from typing import TypeVar
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_exponential_jitter
 
 from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
-from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, Stage
+from airflow_dlt_lineage.errors import BusyError, UnhealableError
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Backup, Change, Convert, Stage
 from airflow_dlt_lineage.model.plan import Plan, Refusal, Step
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.results import Filled, Heal
+from airflow_dlt_lineage.model.results import Filled, Heal, KeptBackup
 from airflow_dlt_lineage.model.schema import LiveTable, TableRef
-from airflow_dlt_lineage.planning.notices import refusals_of
+from airflow_dlt_lineage.planning.remedies import lossy_refusal
 from airflow_dlt_lineage.warehouses.base import Cancelled, Outcome, Warehouse
 
 log = logging.getLogger(__name__)
@@ -27,26 +27,6 @@ T = TypeVar("T")
 
 _WORTH_WAITING = {Kind.RATE_LIMIT, Kind.CONFLICT, Kind.STREAMING_BUFFER, Kind.LOCK_TIMEOUT}
 _PROGRESS_SECONDS = 30
-
-
-def check_plan(plan: Plan, policy: HealPolicy, approved_sql: Collection[str] = (), trigger: str | None = None) -> None:
-    """Raise unless the policy lets this rendered plan be applied now."""
-    if plan.refusals:
-        raise UnhealableError(*plan.refusals, plan=plan, trigger=trigger)
-    if refusals := refusals_of(plan.notices, policy.fail_on):
-        raise UnhealableError(*refusals, plan=plan, trigger=trigger)
-    if not plan.changes:
-        return
-    first = plan.changes[0]
-    stop = partial(Refusal, table=str(first.table), column=first.column, sql=plan.sql)
-    if policy.mode == "dry_run":
-        refusal = stop(
-            "a heal is needed, and this is a dry run.", 'Set HealPolicy(mode="apply"), or run this yourself:'
-        )
-        raise UnhealableError(refusal, plan=plan, trigger=trigger)
-    if policy.mode == "ask" and not set(plan.sql) <= set(approved_sql):
-        refusal = stop("a heal is needed, and the policy asks for approval.", "Approve this SQL, or run it yourself:")
-        raise ApprovalNeeded(refusal, plan=plan, trigger=trigger)
 
 
 class Healer:
@@ -60,16 +40,16 @@ class Healer:
             [done] = self._in_threads([partial(self.patiently, partial(self._all_at_once, plan.steps))])
         else:
             done = self._stage_by_stage(plan)
-        filled = self._in_threads(
-            [
-                partial(self._filled, c, done[step])
-                for step in plan.steps
-                for c in step.changes
-                if isinstance(c, Backfill)
-            ]
-        )
+        fills = [step for step in plan.steps if step.changes[0].rows_filled(()) is not None]
+        filled = self._in_threads([partial(self._filled, step.changes[0], done[step]) for step in fills])
         self._verify(plan, trigger)
-        return Heal(plan, trigger, tuple(filled), tuple(o.job_id for step in done.values() for o in step if o.job_id))
+        job_ids = tuple(outcome.job_id for step in done.values() for outcome in step if outcome.job_id)
+        backups = tuple(
+            KeptBackup(str(c.copy), str(c.table), c.days, self._warehouse.restore(c.table, c.copy))
+            for c in plan.changes
+            if isinstance(c, Backup)
+        )
+        return Heal(plan, trigger, tuple(filled), job_ids, backups)
 
     def patiently(self, action: Callable[[], T]) -> T:
         """Repeat an idempotent action while it fails for a reason that passes with time."""
@@ -97,18 +77,38 @@ class Healer:
     def _all_at_once(self, steps: Sequence[Step]) -> dict[Step, list[Outcome]]:
         live = self._warehouse.inspect(step.table for step in steps)
         with self._warehouse.transaction():
-            return {step: [] if _all_made(step.changes, live) else self._warehouse.run(step) for step in steps}
+            due = dict.fromkeys(step for step in steps if not _all_made(step.changes, live))
+            for change in (change for step in due for change in step.changes if isinstance(change, Convert)):
+                self._prove_again(change)
+            return {step: self._warehouse.run(step) if step in due else [] for step in steps}
+
+    def _prove_again(self, change: Convert) -> None:
+        """Rows may have come since the plan was made. None can between this and the rewrite."""
+        if sql := change.losses_sql(self._warehouse):
+            self._warehouse.lock(change.table)
+            if lost := self._warehouse.query(sql)[0][0]:
+                raise UnhealableError(lossy_refusal(change.table, change.column, change.old, change.new, lost))
 
     def _stage_by_stage(self, plan: Plan) -> dict[Step, list[Outcome]]:
+        for ref in dict.fromkeys(change.table for change in plan.changes if isinstance(change, Convert)):
+            self.wait_until(f"streaming into {ref}, or a rewrite of it, to end", partial(self._warehouse.is_quiet, ref))
         done: dict[Step, list[Outcome]] = {}
         for stage, group in groupby(plan.steps, lambda step: step.stage):
-            steps = list(group)
-            done.update(zip(steps, self._in_threads([partial(self._step, step) for step in steps]), strict=True))
+            tables: dict[TableRef, list[Step]] = {}
+            for step in group:
+                tables.setdefault(step.table, []).append(step)
+            for outcomes in self._in_threads([partial(self._in_order, steps) for steps in tables.values()]):
+                done |= outcomes
             if stage == Stage.COLUMNS:
                 self.wait_visible([(c.table, c.column) for c in plan.changes if isinstance(c, AddColumn)])
         return done
 
+    def _in_order(self, steps: Sequence[Step]) -> dict[Step, list[Outcome]]:
+        return {step: self._step(step) for step in steps}
+
     def _step(self, step: Step) -> list[Outcome]:
+        if isinstance(step.changes[0], Convert) and _all_made(step.changes, self._warehouse.inspect([step.table])):
+            return []
         # Statement by statement, so that waiting for the last does not run, and bill, the first again.
         parts = [replace(step, sql=(sql,)) for sql in step.sql]
         try:
@@ -118,18 +118,22 @@ class Healer:
                 raise
             return []
 
-    def _filled(self, fill: Backfill, outcomes: list[Outcome]) -> Filled:
-        count = partial(self._warehouse.count, fill.table, f"{self._warehouse.quote(fill.column)} IS NULL")
+    def _filled(self, fill: Change, outcomes: list[Outcome]) -> Filled:
         orphans = outcomes[-1].left_null if outcomes else None
-        if orphans is None:
-            orphans = self.patiently(count) if fill.lookup else 0
-        return Filled(fill.table, sum(o.rows for o in outcomes), orphans, sum(o.bytes_billed for o in outcomes))
+        if orphans is None and isinstance(fill, Backfill) and fill.lookup:
+            is_null = f"{self._warehouse.quote(fill.column)} IS NULL"
+            orphans = self.patiently(partial(self._warehouse.count, fill.table, is_null))
+        rows = fill.rows_filled([outcome.rows for outcome in outcomes])
+        return Filled(fill.table, rows or 0, orphans or 0, sum(o.bytes_billed for o in outcomes), fill.column)
 
     def _verify(self, plan: Plan, trigger: str | None) -> None:
-        live = self.patiently(lambda: self._warehouse.inspect(change.table for change in plan.changes))
-        if lost := [change for change in plan.changes if not change.is_made(live.get(change.table))]:
+        live = self.patiently(lambda: self._warehouse.inspect(change.shown_by for change in plan.changes))
+        if lost := [change for change in plan.changes if not change.is_made(live.get(change.shown_by))]:
             way_out = "Look for something else that rewrites this table's schema, then rerun."
-            refusals = (Refusal(f"the change did not last ({c}).", way_out, str(c.table), c.column) for c in lost)
+            refusals = (
+                Refusal(f"the change did not last ({c}).", way_out, str(c.table), c.column, code="did_not_last")
+                for c in lost
+            )
             raise UnhealableError(*refusals, plan=plan, trigger=trigger)
 
     def _in_threads(self, actions: Sequence[Callable[[], T]]) -> list[T]:

@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any
 
-from airflow_dlt_lineage.diagnosis import redact
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+
+from airflow_dlt_lineage.diagnosis import Kind, classify, redact
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.model.attempt import Attempt
-from airflow_dlt_lineage.model.changes import Backfill
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.plan import Plan, Refusal
-from airflow_dlt_lineage.model.results import Filled, Heal
+from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
@@ -56,11 +57,11 @@ class History:
     load_id: str | None = None
 
     def healed(self, heal: Heal) -> None:
-        self._write("healed", heal.trigger, list(_plan_rows(heal.plan, heal.filled, heal.warnings)))
+        self._write("healed", heal.trigger, list(_plan_rows(heal)))
 
     def failed(self, plan: Plan, error: str) -> None:
         """A plan was begun and not finished."""
-        self._write("failed", error, list(_plan_rows(plan)))
+        self._write("failed", error, list(_plan_rows(Heal(plan))))
 
     def refused(self, error: UnhealableError) -> None:
         outcome = "awaiting approval" if isinstance(error, ApprovalNeeded) else "refused"
@@ -84,7 +85,12 @@ class History:
             "outcome": outcome,
         }
         try:
-            self.warehouse.append_rows(self.table, COLUMNS, [event | row for row in rows])
+            Retrying(
+                retry=retry_if_exception(lambda error: classify(error).kind is Kind.RATE_LIMIT),
+                wait=wait_exponential_jitter(initial=1, jitter=0.5),  # BigQuery counts a table's updates over 10 s
+                stop=stop_after_attempt(5),
+                reraise=True,
+            )(self.warehouse.append_rows, self.table, COLUMNS, [event | row for row in rows])
         except Exception as error:
             log.warning("Could not record this in %s: %s", self.table, redact(str(error)))
 
@@ -98,32 +104,45 @@ def read_history(warehouse: Warehouse, table: TableRef) -> list[dict[str, Any]]:
     return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
 
 
-def healed_columns(warehouse: Warehouse, table: TableRef) -> list[tuple[str, str, str]]:
-    """The table, column and detail of each heal. Empty if the history cannot be read."""
+def healed_columns(warehouse: Warehouse, table: TableRef) -> dict[tuple[str, str], bool]:
+    """By table and column of each heal, whether it called the table shared. Empty if the history cannot be read."""
     try:
         rows = warehouse.read_table(table, ("table_name", "column_name", "detail", "outcome"))
     except Exception as error:
         log.warning("Could not read %s: %s", table, redact(str(error)))
-        return []
-    return [(name, column, detail or "") for name, column, detail, outcome in rows if outcome == "healed"]
+        return {}
+    shared = {name for name, _, detail, _ in rows if _version_1_calls_it_shared(detail)}
+    return {(name, column): name in shared for name, column, _, outcome in rows if outcome == "healed"}
 
 
-def _plan_rows(plan: Plan, filled: tuple[Filled, ...] = (), warnings: tuple[str, ...] = ()) -> Iterator[dict[str, Any]]:
-    results = {result.table: result for result in filled}
+def _version_1_calls_it_shared(detail: str | None) -> bool:
+    """The first release had no marks. Only these words of a heal's warning said that another source writes a table."""
+    return "It is searched for NULL root keys before every merge." in (detail or "")
+
+
+def _plan_rows(heal: Heal) -> Iterator[dict[str, Any]]:
     rows: dict[tuple[TableRef, str | None], dict[str, Any]] = {}
-    for step in plan.steps:
+    for step in heal.plan.steps:
         for change in step.changes:
             row = rows.setdefault((change.table, change.column), {"sql": [], "notes": []})
             row["sql"] += step.sql
             row["notes"].append(str(change))
-            if isinstance(change, Backfill) and (result := results.get(change.table)):
-                row.update(rows_backfilled=result.rows, orphans=result.orphans, bytes_billed=result.bytes_billed)
+    for result in heal.filled:
+        row = rows[result.table, result.column]
+        for name, number in (
+            ("rows_backfilled", result.rows),
+            ("orphans", result.orphans),
+            ("bytes_billed", result.bytes_billed),
+        ):
+            row[name] = row.get(name, 0) + number
     about: dict[str, list[str]] = {}
-    for warning in warnings:
-        about.setdefault(warning.split(" ")[0].rstrip(":"), []).append(warning)
+    for notice in heal.notices:
+        about.setdefault(notice.table, []).append(str(notice))
+    restoring = {backup.table: [f"To put it back: {backup.restore_sql}"] for backup in heal.backups}
     for (table, column), row in rows.items():
-        # A nested table's name begins with its root's, whose warnings concern it too.
-        notes = [*row.pop("notes"), *(w for start in accumulate(str(table)) for w in about.get(start, ()))]
+        # A nested table's name begins with its root's, whose notices concern it too.
+        notes = [*row.pop("notes"), *(text for start in accumulate(str(table)) for text in about.get(start, ()))]
+        notes += restoring.get(str(table), ()) if column is None else ()
         statements = ";\n".join(row.pop("sql"))
         yield row | {
             "table_name": str(table),

@@ -87,6 +87,8 @@ class Ledger:
 
     def other_schemas(self) -> list[Schema]:
         """The latest version of each schema of another name."""
+        if not self.exists:
+            return []
         name, version, when = map(self._column, ("schema_name", "version_hash", "inserted_at"))
         sql = f"SELECT {name}, {version}, {when} FROM {self._warehouse.table(self._versions)} WHERE NOT ({self._ours})"
         latest = {row[0]: row[1] for row in self._warehouse.query(f"{sql} ORDER BY 3")}

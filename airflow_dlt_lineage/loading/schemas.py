@@ -58,9 +58,12 @@ def read_chain(
     mapper = client.capabilities.get_type_mapper()
 
     def sql_type(column: Any, table: Any) -> str:
+        # dlt keeps the precision and scale of the type that a column had before, and only a decimal has a scale.
+        if column.get("scale") is not None and column.get("data_type") not in ("decimal", "wei"):
+            column = {**column, "precision": None, "scale": None}
         try:
             return str(mapper.to_destination_type(column, table))
-        except (TypeError, ValueError):  # dlt keeps the precision and scale of the type that a column had before
+        except (TypeError, ValueError):
             return str(mapper.to_destination_type({**column, "precision": None, "scale": None}, table))
 
     def read_table(table: Any) -> WantedTable:

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 from dlt import Pipeline
@@ -11,10 +10,7 @@ from dlt import Pipeline
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.model.policy import HealPolicy, unqualified
 from airflow_dlt_lineage.model.schema import TableRef
-from airflow_dlt_lineage.warehouses.base import Warehouse
-
-#: By dlt's destination type, which is also the module's name.
-_WAREHOUSES = {"bigquery": "BigQuery", "postgres": "Postgres", "duckdb": "DuckDb", "mssql": "SqlServer"}
+from airflow_dlt_lineage.warehouses.base import Warehouse, warehouse_for
 
 
 class Target(ExitStack):
@@ -26,7 +22,7 @@ class Target(ExitStack):
         self.client = internals.job_client(pipeline)
         self.kind: str = self.client.config.destination_type
         self.dataset: str = pipeline.dataset_name or ""
-        self.can_heal = self.kind in _WAREHOUSES
+        self.can_heal = warehouse_for(self.kind) is not None
 
     @cached_property
     def server(self) -> str:
@@ -39,15 +35,18 @@ class Target(ExitStack):
 
     def localized(self, policy: HealPolicy) -> HealPolicy:
         """The policy with this dataset's name taken off the columns that it names in full."""
-        if not self.can_heal or not (policy.relax_columns or policy.protect_columns):
+        if not self.can_heal or not (policy.relax_columns or policy.protect_columns or policy.rename_columns):
             return policy
         here = table_ref(self.client, "_")
         relax, protect = unqualified(policy.relax_columns, here), unqualified(policy.protect_columns, here)
-        return replace(policy, relax_columns=relax, protect_columns=protect)
+        renames = {unqualified([old], here)[-1]: new for old, new in policy.rename_columns.items()}
+        return replace(policy, relax_columns=relax, protect_columns=protect, rename_columns=renames)
 
     @cached_property
     def warehouse_class(self) -> type[Warehouse]:
-        return getattr(import_module(f"airflow_dlt_lineage.warehouses.{self.kind}"), _WAREHOUSES[self.kind])
+        found = warehouse_for(self.kind)
+        assert found, f"{self.kind} cannot be healed"
+        return found
 
     @cached_property
     def warehouse(self) -> Warehouse:

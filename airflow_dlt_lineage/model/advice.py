@@ -10,8 +10,6 @@ REFRESH = (
     'run this resource alone (source_resources, or with_resources) and once with refresh="drop_resources", which '
     "drops the tables of every resource in that run and loads them from the start"
 )
-REVERT_OR_REFRESH = f"Either {REFRESH}; or undo the change and {SET_ASIDE}."
-SHARED_TABLE = "It is searched for NULL root keys before every merge."
 _DELETE = (
     'set the waiting load aside and delete the rows that it appended (on_pending="set_aside_and_delete"; '
     'in Airflow, trigger with {"dlt_pending": "set_aside_and_delete"})'

@@ -1,12 +1,14 @@
 """The pieces of a warehouse's SQL from which changes write their statements."""
 
-from collections.abc import Collection, Mapping
-from typing import Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar, Protocol
 
-from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.model.schema import DataType, LiveColumn, TableRef
 
 
 class Dialect(Protocol):
+    exact_collation: ClassVar[str]
+
     def quote(self, name: str) -> str: ...
 
     def literal(self, text: str) -> str: ...
@@ -26,3 +28,19 @@ class Dialect(Protocol):
     def look_up_nulls(
         self, ref: TableRef, column: str, link: str, other: TableRef, key: str, value: str
     ) -> list[str]: ...
+
+    def constant(self, text: str, kind: DataType) -> str: ...
+
+    def cast(self, value: str, old: DataType, new: DataType) -> str: ...
+
+    def try_cast(self, value: str, old: DataType, new: DataType) -> str: ...
+
+    def set_nulls(self, ref: TableRef, column: str, value: str, where: str) -> list[str]: ...
+
+    def set_type(self, ref: TableRef, column: str, new: DataType, *, nullable: bool) -> list[str]: ...
+
+    def convert(self, ref: TableRef, columns: Sequence[tuple[LiveColumn, DataType]]) -> list[str]: ...
+
+    def create_table(self, ref: TableRef, columns: Mapping[str, type]) -> str: ...
+
+    def clone(self, ref: TableRef, copy: TableRef, days: int) -> list[str]: ...

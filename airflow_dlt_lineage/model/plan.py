@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Step:
-    """Statements that make ``changes`` to one table. Steps of one ``stage`` do not depend on each other."""
+    """Statements that make ``changes`` to one table. Within a ``stage``, tables do not depend on each other."""
 
     stage: int
     table: TableRef

@@ -1,12 +1,14 @@
 """What a heal may do."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
 from airflow_dlt_lineage.model.notice import NoticeKind
 from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.model.values import Sql, Value
 
 _MODES = ("apply", "ask", "dry_run")
 
@@ -20,10 +22,15 @@ class HealPolicy:
     :param mode: ``"apply"`` a plan, ``"ask"`` for approval first, or report it and stop (``"dry_run"``).
     :param drop_not_null: whether NOT NULL may be dropped at all.
     :param relax_columns: columns that may hold NULL although the resource declares them NOT NULL.
-    :param protect_columns: columns that are never added or relaxed.
+    :param protect_columns: columns that are never added or changed.
     :param recreate_tables: create a table again, empty, when it was dropped by hand.
-    :param max_backfill_bytes: refuse a plan whose backfills are estimated above this; ``None`` for no limit.
+    :param max_backfill_bytes: refuse a plan whose updates and rewrites are estimated above this; or ``None``.
     :param max_wait_seconds: how long to wait for rate limits, locks, the streaming buffer or another run.
+    :param widen_types: widen a column within its family of types when its declared size grows.
+    :param convert_columns: columns that may move to another family, if every stored value survives that.
+    :param fill_columns: by column, the value, or ``Sql`` expression, for the NULLs that it has when first filled.
+    :param rename_columns: by old column, its new name. Old values are copied once, and the old column stays.
+    :param keep_backups_days: how long BigQuery keeps the clone that is taken before a conversion.
     :param fail_on: kinds of notice that refuse the load, before any of it is loaded.
     """
 
@@ -36,17 +43,22 @@ class HealPolicy:
     recreate_tables: bool = False
     max_backfill_bytes: int | None = 2**40
     max_wait_seconds: float = 1800
+    widen_types: bool = True
+    convert_columns: Sequence[str] = ()
+    fill_columns: Mapping[str, Value | Sql] = field(default_factory=dict, hash=False)
+    rename_columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    keep_backups_days: int = 7
     fail_on: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("preflight", "drop_not_null", "recreate_tables"):
+        for name in ("preflight", "drop_not_null", "recreate_tables", "widen_types"):
             self._require(name, isinstance(getattr(self, name), bool), "True or False")
         self._require("mode", self.mode in _MODES, f"one of {', '.join(map(repr, _MODES))}")
         self._require("max_heals", type(self.max_heals) is int and self.max_heals >= 0, "a whole number, 0 or more")
         self._require("max_wait_seconds", _is_amount(self.max_wait_seconds), "a number, 0 or more")
         limit = self.max_backfill_bytes
         self._require("max_backfill_bytes", limit is None or _is_amount(limit), "a number of bytes, or None")
-        for name in ("relax_columns", "protect_columns"):
+        for name in ("relax_columns", "protect_columns", "convert_columns"):
             value = getattr(self, name)
             patterns = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
             self._require(name, all(isinstance(p, str) and p for p in patterns), "a list of 'table.column' names")
@@ -54,6 +66,19 @@ class HealPolicy:
         kinds = tuple(map(str, self.fail_on)) if isinstance(self.fail_on, Iterable) else ("",)
         self._require("fail_on", set(kinds) <= set(NoticeKind), f"a list from {', '.join(NoticeKind)}")
         object.__setattr__(self, "fail_on", kinds)
+        days = self.keep_backups_days
+        self._require("keep_backups_days", type(days) is int and days >= 1, "a whole number, 1 or more")
+        for name in ("fill_columns", "rename_columns"):
+            value = getattr(self, name)
+            is_valid = isinstance(value, Mapping) and all(isinstance(k, str) and _is_name(last_part(k)) for k in value)
+            self._require(name, is_valid, "a dict by 'table.column', with no wildcard in the column")
+            object.__setattr__(self, name, dict(value))
+        fills, renames = self.fill_columns.values(), self.rename_columns.values()
+        self._require(
+            "fill_columns", all(isinstance(v, Value | Sql) for v in fills), "a value or Sql(…) for each column"
+        )
+        self._require("rename_columns", all(map(_is_name, renames)), "a new name for each column, without its table")
+        self._require("rename_columns", not _is_circular(self.rename_columns), "no name that leads back to itself")
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
@@ -78,3 +103,21 @@ def names_column(patterns: Iterable[str], table: TableRef | str, column: str) ->
 
 def _is_amount(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and value >= 0
+
+
+def last_part(name: str) -> str:
+    """The column of ``table.column``."""
+    return name.rpartition(".")[2]
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and bool(name) and not set(name) & set(".*?[")
+
+
+def _is_circular(renames: Mapping[str, str]) -> bool:
+    graph = {old.casefold(): [(old.removesuffix(last_part(old)) + new).casefold()] for old, new in renames.items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        return True
+    return False

@@ -10,12 +10,24 @@ from airflow_dlt_lineage.model.schema import TableRef
 
 @dataclass(frozen=True)
 class Filled:
-    """The result of one table's backfill. ``orphans`` have no parent row, so their root key stays NULL."""
+    """The result of filling one column. ``orphans`` have no parent row, so their root key stays NULL."""
 
     table: TableRef
     rows: int
     orphans: int
     bytes_billed: int
+    column: str | None = None
+
+
+@dataclass(frozen=True)
+class KeptBackup:
+    """A clone of ``table`` from before the heal, which expires after ``days``. Both names are ``dataset.table``."""
+
+    name: str
+    table: str
+    days: int
+    #: Puts the table back as it was. Rows that were loaded since are then gone.
+    restore_sql: str
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class Heal:
     trigger: str | None = None
     filled: tuple[Filled, ...] = ()
     job_ids: tuple[str, ...] = ()
+    backups: tuple[KeptBackup, ...] = ()
 
     @property
     def sql(self) -> tuple[str, ...]:

@@ -21,7 +21,25 @@ class DataType:
 
     sql: str
     family: str
+    #: Digits after the point, of a decimal or of seconds. Here and in ``size``, ``None`` is no limit.
     scale: int | None = None
+    #: The length of text or binary, the bits of an integer or a float, a decimal's digits before the point.
+    size: int | None = None
+    #: Whether a timestamp is an instant.
+    zoned: bool = False
+
+    def holds(self, other: "DataType") -> bool:
+        if self.family != other.family:
+            return (self.family, other.family) == ("decimal", "integer")  # one that is too large is an error
+        return not _less(self.scale, other.scale) and not _less(self.size, other.size)
+
+    def rounds(self, other: "DataType") -> bool:
+        """Whether a value of ``other``, of the same family, may lose digits here with no error."""
+        return _less(self.scale, other.scale) or (self.family == "float" and _less(self.size, other.size))
+
+
+def _less(limit: int | None, other: int | None) -> bool:
+    return limit is not None and (other is None or limit < other)
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,8 @@ class Abilities:
     checks_file_modes: bool = False
     #: Whether jobs outlive their client and are found again by id, and tables tell when they last changed.
     keeps_jobs: bool = False
+    #: Whether widening a type leaves the rows as they are stored.
+    widens_for_free: bool = False
     #: How many tables may be altered at once.
     concurrency: int = 1
 
@@ -117,6 +137,9 @@ class WantedTable:
     #: The copy in the staging dataset, when the load goes through one.
     staging: TableRef | None = None
     has_jobs: bool = True
+
+    def column(self, name: str) -> WantedColumn | None:
+        return next((c for c in self.columns if c.name.casefold() == name.casefold()), None)
 
     def with_role(self, *roles: Role) -> tuple[WantedColumn, ...]:
         return tuple(c for c in self.columns if not c.roles.isdisjoint(roles))

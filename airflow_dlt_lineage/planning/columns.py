@@ -1,20 +1,22 @@
-"""What to do about each column of one live table, the root key apart."""
+"""Which columns one live table lacks, and which it must let hold NULL. The root key is planned apart."""
 
 from collections.abc import Iterator
 
-from airflow_dlt_lineage.model.advice import REFRESH, REVERT_OR_REFRESH, SET_ASIDE
-from airflow_dlt_lineage.model.changes import AddColumn, Change, DropNotNull
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.changes import AddColumn, DropNotNull
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
-from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
-from airflow_dlt_lineage.model.schema import Chain, DataType, LiveColumn, LiveTable, Role, WantedColumn, WantedTable
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.schema import Chain, LiveColumn, LiveTable, Role, TableRef, WantedColumn, WantedTable
+from airflow_dlt_lineage.planning import remedies
+from airflow_dlt_lineage.planning.findings import Finding
+from airflow_dlt_lineage.planning.keys import ways_to_a_key
+from airflow_dlt_lineage.planning.old_rows import due_for
 from airflow_dlt_lineage.planning.situation import Situation
 
-#: A change to make, a reason to make none, or a notice.
-Finding = Change | Refusal | Notice
-
 _IDENTITY = {Role.PRIMARY_KEY, Role.MERGE_KEY, Role.ROW_VERSION, Role.PARENT_KEY}
-_LOSSLESS = {("integer", "decimal")}
+#: Arrow data and DataFrames have these columns only if dlt is told to add them.
+_ADDED_TO_ARROW = {Role.LOAD_ID: "ADD_DLT_LOAD_ID", Role.ROW_KEY: "ADD_DLT_ID"}
 
 
 def column_findings(
@@ -22,14 +24,19 @@ def column_findings(
 ) -> Iterator[Finding]:
     before = situation.before(chain, table)
     known = {c.name: c for c in before.columns} if before else {}
+    given = {d.column.name for d in due_for(situation, policy, chain, table)} if live.ref == table.ref else set()
     wanted_as: dict[str, WantedColumn] = {}
     for column in table.columns:
         if found := live.column(column.name):
             wanted_as[found.name] = column
-            if not chain.autodetected and not _fits(column.type, found.type):
-                yield _type_refusal(live, column, found)
-        elif Role.ROOT_KEY not in column.roles and not chain.autodetected:
-            yield from _missing(situation, chain, table, live, column, dropped=column.name in known)
+        elif Role.ROOT_KEY in column.roles:
+            continue
+        elif chain.autodetected:
+            yield from _detected(situation, policy, chain, table, live, column, is_given=column.name in given)
+        elif column.name in given:
+            yield AddColumn(live.ref, column.name, column.type.sql)
+        else:
+            yield from _missing(situation, policy, chain, table, live, column, dropped=column.name in known)
     for found in live.columns:
         if found.nullable:
             continue
@@ -37,50 +44,57 @@ def column_findings(
         if lacks_root_key and table.has_jobs and live.ref == table.ref and situation.keeps_rows(chain, table):
             yield Refusal(
                 "the table's rows have a root key and this load's have none, so a merge would miss them.",
-                f"Give this source root_key=True and {SET_ASIDE}.",
-                str(live.ref),
-                found.name,
+                table=str(live.ref),
+                column=found.name,
+                code="no_root_key",
+                remedies=[advice.set_aside("Give this source root_key=True")],
             )
         else:
             yield from _required(situation, policy, table, live, found, wanted_as.get(found.name), known)
 
 
 def null_key_refusal(table: str, column: str, roles: frozenset[Role]) -> Refusal:
+    first = "Give every row a value there, so that the source can be extracted again"
+    if roles <= _ADDED_TO_ARROW.keys():
+        first = f"For Arrow data or DataFrames, set NORMALIZE__PARQUET_NORMALIZER__{_ADDED_TO_ARROW[min(roles)]}=true"
+    cause = f"the load brings NULL in a {min(roles)}, and allowing that would lose or double rows."
+    return Refusal(cause, table=table, column=column, code="null_in_key", remedies=[advice.set_aside(first)])
+
+
+def forbidden_relaxation(policy: HealPolicy, table: TableRef | str, column: str) -> Refusal | None:
+    """If a setting keeps this column NOT NULL."""
+    if policy.drop_not_null and not names_column(policy.protect_columns, table, column):
+        return None
+    setting = "protect_columns" if policy.drop_not_null else "drop_not_null=False"
     return Refusal(
-        f"the load brings NULL in a {min(roles)}. Allowing that would lose or double rows.",
-        f"Fix the source so that every row has a value, then {SET_ASIDE}.",
-        table,
-        column,
+        f"the column is NOT NULL, the load needs NULL in it, and the policy says {setting}.",
+        table=str(table),
+        column=column,
+        code="not_null_kept",
+        remedies=[remedies.allow_relaxing(policy, table, column), advice.set_aside(remedies.CORRECT)],
     )
 
 
-def relaxation_forbidden(policy: HealPolicy, table: str, column: str) -> str | None:
-    """The setting that keeps a column NOT NULL, if one does."""
-    if not policy.drop_not_null:
-        return "drop_not_null=False"
-    return "protect_columns" if names_column(policy.protect_columns, table, column) else None
+def left_to_loader(situation: Situation, table: WantedTable, live: LiveTable, column: WantedColumn) -> bool:
+    """Whether dlt will add this column by itself, and succeed."""
+    tries = not situation.schema_is_stored and (table.has_jobs or live.ref == table.staging)
+    return tries and (column.nullable or (situation.abilities.adds_required_to_empty and not live.has_rows))
 
 
 def _missing(
-    situation: Situation, chain: Chain, table: WantedTable, live: LiveTable, column: WantedColumn, *, dropped: bool
+    situation: Situation,
+    policy: HealPolicy,
+    chain: Chain,
+    table: WantedTable,
+    live: LiveTable,
+    column: WantedColumn,
+    *,
+    dropped: bool,
 ) -> Iterator[Finding]:
     is_main = live.ref == table.ref
-    if is_main and situation.keeps_rows(chain, table):
-        vital = set(_IDENTITY)
-        if chain.nested or chain.write.merges:
-            vital.add(Role.ROW_KEY)
-        if dropped:
-            vital.add(Role.VALIDITY)
-        if roles := column.roles & vital:
-            yield Refusal(
-                f"the {min(roles)} is {'gone from' if dropped else 'new to'} a table that holds rows. "
-                "They would have NULL there, so merges would lose or double rows.",
-                f"Add the column as {column.type.sql} and fill it for every row, then rerun. Or {REFRESH}."
-                + f" Or undo the change and {SET_ASIDE}." * (not dropped),
-                str(live.ref),
-                column.name,
-            )
-            return
+    if is_main and (refusal := _missing_key(situation, policy, chain, table, column, dropped=dropped)):
+        yield refusal
+        return
     if is_main and dropped:
         text = f"column {column.name} was dropped outside the pipeline. Its old values are gone."
         way_out = 'To load them again, use refresh="drop_resources".'
@@ -90,10 +104,46 @@ def _missing(
     yield AddColumn(live.ref, column.name, column.type.sql)
 
 
-def left_to_loader(situation: Situation, table: WantedTable, live: LiveTable, column: WantedColumn) -> bool:
-    """Whether dlt will add this column by itself, and succeed."""
-    tries = not situation.schema_is_stored and (table.has_jobs or live.ref == table.staging)
-    return tries and (column.nullable or (situation.abilities.adds_required_to_empty and not live.has_rows))
+def _missing_key(
+    situation: Situation, policy: HealPolicy, chain: Chain, table: WantedTable, column: WantedColumn, *, dropped: bool
+) -> Refusal | None:
+    vital = set(_IDENTITY)
+    if chain.nested or chain.write.merges:
+        vital.add(Role.ROW_KEY)
+    if dropped:
+        vital.add(Role.VALIDITY)
+    if not (roles := column.roles & vital) or not situation.keeps_rows(chain, table):
+        return None
+    undo = [] if dropped else [advice.set_aside(remedies.UNDO)]
+    return Refusal(
+        f"the {min(roles)} is {'gone from' if dropped else 'new to'} a table whose rows would have NULL there, "
+        "so merges would lose or double rows.",
+        f"Add the column as {column.type.sql} and fill it for every row, then rerun.",
+        str(table.ref),
+        column.name,
+        code="new_key",
+        remedies=[*ways_to_a_key(situation, policy, chain, table, column), *undo, advice.refresh()],
+    )
+
+
+def _detected(
+    situation: Situation,
+    policy: HealPolicy,
+    chain: Chain,
+    table: WantedTable,
+    live: LiveTable,
+    column: WantedColumn,
+    *,
+    is_given: bool,
+) -> Iterator[Finding]:
+    """The warehouse adds a column to the table that a file is loaded into, not to the one it is merged into."""
+    if live.ref != table.ref:
+        return
+    detected = situation.detected.get((table.ref, column.name.casefold()))
+    if not is_given and (refusal := _missing_key(situation, policy, chain, table, column, dropped=False)):
+        yield refusal
+    elif is_given or (table.staging and detected):
+        yield AddColumn(live.ref, column.name, (detected or column.type).sql)
 
 
 def _required(
@@ -106,41 +156,33 @@ def _required(
     known: dict[str, WantedColumn],
 ) -> Iterator[Finding]:
     before = known.get(wanted.name if wanted else found.name)
+    is_seen = (table.ref, found.name.casefold()) in situation.nulls_in_files
     if wanted is None:
         needed = table.has_jobs and not found.has_default
     else:
         # A constraint that the table's owner added stays until a load really breaks it.
-        needed = wanted.nullable and (situation.null_failed or (before is not None and not before.nullable))
+        needed = wanted.nullable and (situation.null_failed or is_seen or (before is not None and not before.nullable))
     if not needed:
         return
     blamed = situation.null_failed and (situation.blamed or found.name).casefold() == found.name.casefold()
-    described = wanted or before
+    will_fail = blamed or is_seen or wanted is None
+    described, owner = wanted or before, situation.keys_of_others.get((table.ref, found.name.casefold()))
     if described and described.roles:
-        if blamed:
-            yield null_key_refusal(str(live.ref), found.name, described.roles)
-    elif setting := relaxation_forbidden(policy, table.ref.name, found.name):
-        if blamed:
-            yield Refusal(
-                f"the column is NOT NULL, the load allows NULL in it, and the policy says {setting}.",
-                f"Change that setting or drop NOT NULL yourself, and rerun. Or fix the data and {SET_ASIDE}.",
-                str(live.ref),
-                found.name,
-            )
+        refusal: Refusal | None = null_key_refusal(str(live.ref), found.name, described.roles)
+    elif owner and not names_column(policy.relax_columns, table.ref, found.name):
+        refusal = Refusal(
+            f"this load has no value for a key of source {owner}, which also loads this table.",
+            table=str(table.ref),
+            column=found.name,
+            code="shared_key",
+            remedies=[
+                advice.set_aside("Load this source into a table of its own, or give its rows that column"),
+                remedies.relax(policy, table.ref, found.name, f"the check that each row of {owner} has its key"),
+            ],
+        )
     else:
+        refusal = forbidden_relaxation(policy, table.ref, found.name)
+    if refusal is None:
         yield DropNotNull(live.ref, found.name, found.type.sql)
-
-
-def _fits(wanted: DataType, live: DataType) -> bool:
-    if wanted.family != live.family:
-        return (wanted.family, live.family) in _LOSSLESS
-    return wanted.scale is None or live.scale is None or wanted.scale <= live.scale
-
-
-def _type_refusal(live: LiveTable, column: WantedColumn, found: LiveColumn) -> Refusal:
-    harm = "Values would be rounded" if column.type.family == found.type.family else "Types are never changed"
-    return Refusal(
-        f"the table has {found.type.sql} and the load brings {column.type.sql}. {harm}.",
-        f"Change the column's type yourself and rerun. {REVERT_OR_REFRESH}",
-        str(live.ref),
-        found.name,
-    )
+    elif will_fail:
+        yield refusal

@@ -1,13 +1,16 @@
 """The root key of nested tables, and the changes of write strategy that no backfill makes safe."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from airflow_dlt_lineage.model.advice import REVERT_OR_REFRESH
+from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Lookup
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.schema import Chain, Role, TableRef, WantedTable, Write
-from airflow_dlt_lineage.planning.columns import Finding, left_to_loader
+from airflow_dlt_lineage.planning.columns import left_to_loader
+from airflow_dlt_lineage.planning.findings import Finding
+from airflow_dlt_lineage.planning.remedies import UNDO
 from airflow_dlt_lineage.planning.situation import Situation
 
 
@@ -42,6 +45,7 @@ def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:
     before = situation.previous.get(chain.root.ref)
     if before is None or not situation.keeps_rows(chain, chain.root):
         return
+    ways = [advice.set_aside(UNDO), advice.refresh()]
     root, change = str(chain.root.ref), f"{before.write} to {chain.write}"
     if chain.write.hashes_keys and chain.nested:
         rekeyed = _key(before) != _key(chain)
@@ -53,20 +57,23 @@ def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:
                 if before.write.hashes_keys
                 else f"changed from {change}"
             )
+            instead = advice.set_aside('Merge with the strategy "delete-insert" instead, which keeps every stored row')
             yield Refusal(
-                f"{what}. It finds nested rows by a hash of the primary key, which the rows already loaded "
+                f"{what}, which finds nested rows by a hash of the primary key that the rows already loaded "
                 "do not have, so their nested rows would go stale with no error.",
-                REVERT_OR_REFRESH,
-                root,
-                chain.id_column,
+                table=root,
+                column=chain.id_column,
+                code="hashed_key",
+                remedies=[replace(instead, name="delete_insert"), *ways] if before.write is not Write.SCD2 else ways,
             )
     if chain.write is Write.SCD2 and before.write is not Write.SCD2:
         if chain.active_timestamp:
             yield Refusal(
-                f"changed from {change} with active_record_timestamp. The rows already loaded would be neither "
+                f"changed from {change} with active_record_timestamp, so the rows already loaded would be neither "
                 "active nor retired.",
-                REVERT_OR_REFRESH,
-                root,
+                table=root,
+                code="strategy_changed",
+                remedies=ways,
             )
         else:
             text = f"changed from {change}. Each row already loaded becomes one extra, retired version."
@@ -77,9 +84,10 @@ def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:
     ):
         yield Refusal(
             f"changed from {change}, and the table has no row key for its nested rows to be deleted by.",
-            REVERT_OR_REFRESH,
-            root,
-            chain.id_column,
+            table=root,
+            column=chain.id_column,
+            code="strategy_changed",
+            remedies=ways,
         )
 
 

@@ -1,32 +1,35 @@
 """From the difference between live tables and wanted ones to a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from airflow_dlt_lineage.model.advice import REFRESH
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Change, CreateTable
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.changes import AddColumn, Backup, Change, Convert, CreateTable, DropNotNull, Widen
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
-from airflow_dlt_lineage.model.schema import Chain, WantedTable
-from airflow_dlt_lineage.planning.columns import Finding, column_findings
+from airflow_dlt_lineage.model.schema import Chain, TableRef, WantedTable
+from airflow_dlt_lineage.planning import remedies
+from airflow_dlt_lineage.planning.column_types import type_findings
+from airflow_dlt_lineage.planning.columns import column_findings
+from airflow_dlt_lineage.planning.findings import Draft, Finding, Proof
+from airflow_dlt_lineage.planning.keys import key_proofs
 from airflow_dlt_lineage.planning.lineage import root_key_findings, strategy_findings
+from airflow_dlt_lineage.planning.old_rows import value_findings
 from airflow_dlt_lineage.planning.situation import Situation
 
 
-def make_plan(policy: HealPolicy, *situations: Situation) -> Plan:
+def make_plan(policy: HealPolicy, *situations: Situation) -> Draft:
     """One plan for every table of every situation. If it has refusals, none of it may be applied."""
     findings = list(dict.fromkeys(f for s in situations for chain in s.chains for f in _findings(s, policy, chain)))
     changes = tuple(f for f in findings if isinstance(f, Change))
     sizes = {ref: table.size_bytes for s in situations for ref, table in s.live.items()}
-    # An UPDATE is billed for its whole table, and at most the whole of the parent that it reads.
-    costs = {
-        c: sizes.get(c.table, 0) + (sizes.get(c.lookup.table, 0) if c.lookup else 0)
-        for c in changes
-        if isinstance(c, Backfill)
-    }
-    refusals = [f for f in findings if isinstance(f, Refusal)]
-    refusals += [*_protected(policy, changes), *_too_costly(policy, costs)]
-    return Plan(changes, tuple(f for f in findings if isinstance(f, Notice)), tuple(refusals), sum(costs.values()))
+    costs = {c: c.bytes_processed(lambda ref: sizes.get(ref, 0), situations[0].abilities) for c in changes}
+    too_costly = list(_too_costly(policy, costs))
+    refusals = (*(f for f in findings if isinstance(f, Refusal)), *_protected(policy, changes), *too_costly)
+    notices = tuple(f for f in findings if isinstance(f, Notice))
+    plan = Plan((*_backups(policy, situations, changes), *changes), notices, refusals, sum(costs.values()))
+    return Draft(plan, () if too_costly else tuple(f for f in findings if isinstance(f, Proof)))
 
 
 def chains_with_findings(policy: HealPolicy, situation: Situation) -> tuple[Chain, ...]:
@@ -38,15 +41,35 @@ def _findings(situation: Situation, policy: HealPolicy, chain: Chain) -> Iterato
     yield from strategy_findings(situation, chain)
     for table in chain.tables:
         yield from _absent(situation, policy, chain, table)
-        for ref in (table.ref, table.staging):
-            live = situation.live.get(ref) if ref else None
-            if live and live.kind != "table":
-                yield Refusal(
-                    f"this is a {live.kind}, not a table.", "Rename it, or load into another table.", str(ref)
-                )
-            elif live:
-                yield from column_findings(situation, policy, chain, table, live)
+        found: list[Finding] = []
+        for live in (situation.live[ref] for ref in (table.ref, table.staging) if ref and ref in situation.live):
+            if live.kind != "table":
+                cause = f"this is a {live.kind}, not a table."
+                yield Refusal(cause, "Rename it, or load into another table.", str(live.ref), code="not_a_table")
+                break
+            typed = list(type_findings(situation, policy, chain, table, live))
+            new_types = {change.column: change.new.sql for change in typed if isinstance(change, Widen | Convert)}
+            for finding in column_findings(situation, policy, chain, table, live):
+                # SQL Server restates the type to drop NOT NULL, which comes after the type has changed.
+                if isinstance(finding, DropNotNull) and finding.column in new_types:
+                    finding = replace(finding, sql_type=new_types[finding.column])
+                found.append(finding)
+            found += typed
+        else:
+            found += list(value_findings(situation, policy, chain, table, found))
+            yield from found
+            yield from key_proofs(situation, policy, chain, found) if table is chain.root else ()
     yield from root_key_findings(situation, chain)
+
+
+def _backups(policy: HealPolicy, situations: Sequence[Situation], changes: Sequence[Change]) -> Iterator[Backup]:
+    """Where no transaction can undo a conversion. A staging table holds only copies."""
+    kept = {t.ref for s in situations if not s.abilities.transactional_ddl for c in s.chains for t in c.tables}
+    rewrites: dict[TableRef, list[Change]] = {}
+    for change in changes:
+        if isinstance(change, Convert) and change.table in kept:
+            rewrites.setdefault(change.table, []).append(change)
+    return (Backup.ahead_of(group, policy.keep_backups_days) for group in rewrites.values())
 
 
 def _absent(situation: Situation, policy: HealPolicy, chain: Chain, table: WantedTable) -> Iterator[Finding]:
@@ -64,31 +87,30 @@ def _absent(situation: Situation, policy: HealPolicy, chain: Chain, table: Wante
         yield Notice(NoticeKind.EMPTY_TABLE, str(table.ref), None, text)
         yield CreateTable(table.ref, situation.create_sql.get(table.ref, tuple)())
     else:
+        go_on = advice.setting("recreate", "go on with an empty one", loses="its old rows", recreate_tables=True)
         yield Refusal(
-            "the table was dropped outside the pipeline. Creating it again would hide that its rows are gone.",
-            f"Restore it and rerun, or set HealPolicy(recreate_tables=True) to go on with an empty one. Or {REFRESH}.",
+            "the table was dropped outside the pipeline, and creating it again would hide that its rows are gone.",
+            "Restore it and rerun.",
             str(table.ref),
+            code="table_dropped",
+            remedies=[advice.refresh(), go_on],
         )
 
 
 def _protected(policy: HealPolicy, changes: tuple[Change, ...]) -> Iterator[Refusal]:
     for change in changes:
         if isinstance(change, AddColumn) and names_column(policy.protect_columns, change.table, change.column):
-            yield Refusal(
-                "the column must be added, and the policy protects it.",
-                "Take it out of HealPolicy(protect_columns=…), or add it yourself as nullable, and rerun.",
-                str(change.table),
-                change.column,
-            )
+            yield remedies.protected_refusal(policy, change.table, change.column, "added as nullable")
 
 
-def _too_costly(policy: HealPolicy, costs: dict[Backfill, int]) -> Iterator[Refusal]:
+def _too_costly(policy: HealPolicy, costs: dict[Change, int]) -> Iterator[Refusal]:
     total, limit = sum(costs.values()), policy.max_backfill_bytes
     if limit is not None and total > limit:
         largest = max(costs, key=costs.__getitem__)
         yield Refusal(
-            f"the backfill would process about {total:,} bytes, above the limit of {limit:,.0f}.",
-            f"Raise HealPolicy(max_backfill_bytes=…) to {2 * total} and rerun. Or {REFRESH}.",
-            str(largest.table),
-            largest.column,
+            f"the heal would process about {total:,} bytes, above the limit of {limit:,.0f}.",
+            table=str(largest.table),
+            column=largest.column,
+            code="too_costly",
+            remedies=[advice.setting("raise_limit", "allow that", max_backfill_bytes=2 * total), advice.refresh()],
         )

@@ -6,12 +6,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, ClassVar
 
 from airflow_dlt_lineage.model.changes import KINDS, Change
 from airflow_dlt_lineage.model.plan import Plan, Step
-from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveTable, TableRef
-from airflow_dlt_lineage.warehouses import types
+from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.warehouses.types import Types
 
 #: Up to this many tables of a dataset are inspected, even where an outline would do.
 FEW_TABLES = 50
@@ -30,11 +33,29 @@ class Cancelled(BaseException):
     """Ends a thread that was about to run a statement after ``cancel``."""
 
 
+_REGISTERED: dict[str, type["Warehouse"]] = {}
+
+
+def warehouse_for(destination: str) -> type["Warehouse"] | None:
+    """By dlt's destination type. A module is imported only now, because it may need a driver."""
+    if destination not in _REGISTERED and destination.isidentifier() and find_spec(f"{__package__}.{destination}"):
+        import_module(f"{__package__}.{destination}")
+    return _REGISTERED.get(destination)
+
+
 class Warehouse(ABC):
+    """A subclass registers itself: ``class Postgres(Warehouse, destination="postgres")``."""
+
     abilities: ClassVar[Abilities]
-    default_scales: ClassVar[Mapping[str, int]] = {}
+    types: ClassVar[Types]
+    #: The types of the columns of our own tables.
+    sql_types: ClassVar[Mapping[type, str]]
     #: What to put after a text column so that comparing it heeds case, as dlt's ids need.
     exact_collation: ClassVar[str] = ""
+
+    def __init_subclass__(cls, destination: str | None = None) -> None:
+        if destination:
+            _REGISTERED[destination] = cls
 
     def __init__(self, connection: Any, max_bytes: int | None = None) -> None:
         """``max_bytes`` caps what one statement may be billed, where statements are billed."""
@@ -50,7 +71,7 @@ class Warehouse(ABC):
 
     @classmethod
     def parse_type(cls, sql: str) -> DataType:
-        return types.parse_type(sql, cls.default_scales)
+        return cls.types.parse(sql)
 
     @abstractmethod
     def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
@@ -86,6 +107,22 @@ class Warehouse(ABC):
 
     def run(self, step: Step) -> list[Outcome]:
         return [self.execute(sql) for sql in step.sql]
+
+    def obstacles(self, change: Change) -> list[str]:
+        """The names of what blocks this change, or would be lost by it."""
+        return []
+
+    def lock(self, ref: TableRef) -> None:
+        """Keep other writers out until the transaction ends, where it would not fail on their writes anyway."""
+        return None
+
+    def is_quiet(self, ref: TableRef) -> bool:
+        """Whether nothing is under way that a clone or a rewrite of the table would miss."""
+        return True
+
+    def detect_columns(self, path: Path, file_format: str, beside: TableRef) -> tuple[LiveColumn, ...]:
+        """The columns that the warehouse would make for this file, where it can choose them."""
+        return ()
 
     def is_visible(self, columns: Iterable[tuple[TableRef, str]]) -> bool:
         """Whether a loader that reads the catalog now would see these columns."""
@@ -160,6 +197,50 @@ class Warehouse(ABC):
             f"UPDATE {self.table(ref)} AS t SET {column} = p.{value} FROM {self.table(other)} AS p "
             f"WHERE t.{link} = p.{key} AND {self.is_unfilled(f't.{column}')} AND p.{value} IS NOT NULL"
         ]
+
+    def set_nulls(self, ref: TableRef, column: str, value: str, where: str) -> list[str]:
+        column = self.quote(column)
+        return [f"UPDATE {self.table(ref)} SET {column} = {value} WHERE {column} IS NULL AND {where}"]
+
+    def constant(self, text: str, kind: DataType) -> str:
+        """``text`` is as ``values.as_text`` writes it."""
+        if kind.family == "binary":
+            return self.binary(text)
+        return self.literal(text) if kind.family == "text" else f"CAST({self.literal(text)} AS {self.cast_type(kind)})"
+
+    @abstractmethod
+    def binary(self, hexadecimal: str) -> str: ...
+
+    def cast_type(self, kind: DataType) -> str:
+        return kind.sql
+
+    def cast(self, value: str, old: DataType, new: DataType, function: str = "CAST") -> str:
+        """Dates and times of day are taken to be in UTC."""
+        return f"{function}({value} AS {self.cast_type(new)})"
+
+    def try_cast(self, value: str, old: DataType, new: DataType) -> str:
+        """What ``cast`` would store, and NULL where that would fail."""
+        return self.cast(value, old, new, "TRY_CAST")
+
+    @abstractmethod
+    def set_type(self, ref: TableRef, column: str, new: DataType, *, nullable: bool) -> list[str]: ...
+
+    def convert(self, ref: TableRef, columns: Sequence[tuple[LiveColumn, DataType]]) -> list[str]:
+        return [sql for old, new in columns for sql in self.set_type(ref, old.name, new, nullable=old.nullable)]
+
+    def create_table(self, ref: TableRef, columns: Mapping[str, type]) -> str:
+        """One of ours, unless it exists."""
+        definitions = ", ".join(f"{self.quote(name)} {self.sql_types[kind]}" for name, kind in columns.items())
+        return self.create_sql(ref, definitions)
+
+    def create_sql(self, ref: TableRef, definitions: str) -> str:
+        return f"CREATE TABLE IF NOT EXISTS {self.table(ref)} ({definitions})"
+
+    def clone(self, ref: TableRef, copy: TableRef, days: int) -> list[str]:
+        raise NotImplementedError("A rewrite here is one transaction, and takes no backup.")
+
+    def restore(self, ref: TableRef, copy: TableRef) -> str:
+        raise NotImplementedError("A rewrite here is one transaction, and takes no backup.")
 
     def is_unfilled(self, column: str) -> str:
         return f"{column} IS NULL"

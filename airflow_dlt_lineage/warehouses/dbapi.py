@@ -106,11 +106,7 @@ class DbApiWarehouse(Warehouse):
         return {refs[row[0]] for batch in batches for row in self.query(" UNION ALL ".join(batch))}
 
     def append_rows(self, ref: TableRef, columns: Mapping[str, type], rows: Sequence[Mapping[str, Any]]) -> None:
-        definitions = ", ".join(f"{self.quote(name)} {self.sql_types[kind]}" for name, kind in columns.items())
-        self.execute(self.create_sql(ref, definitions))
+        self.execute(self.create_table(ref, columns))
         names, slots = ", ".join(map(self.quote, columns)), ", ".join([self.placeholder] * len(columns))
         insert = f"INSERT INTO {self.table(ref)} ({names}) VALUES ({slots})"
         self.cursor.executemany(insert, [[row[name] for name in columns] for row in rows])
-
-    def create_sql(self, ref: TableRef, definitions: str) -> str:
-        return f"CREATE TABLE IF NOT EXISTS {self.table(ref)} ({definitions})"

@@ -1,18 +1,33 @@
 """DuckDB."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, ClassVar
+from collections.abc import Collection
+from typing import Any
 
-from airflow_dlt_lineage.model.changes import Backfill
+from airflow_dlt_lineage.model.changes import Backfill, Change, Convert, Widen
 from airflow_dlt_lineage.model.plan import Step
-from airflow_dlt_lineage.model.schema import Abilities
+from airflow_dlt_lineage.model.schema import Abilities, DataType
+from airflow_dlt_lineage.warehouses.alter_using import AltersUsing
 from airflow_dlt_lineage.warehouses.base import Outcome
-from airflow_dlt_lineage.warehouses.dbapi import DbApiWarehouse
+from airflow_dlt_lineage.warehouses.types import Types
+
+_TIMESTAMPS = {0: "timestamp_s", 3: "timestamp_ms", 6: "timestamp", 9: "timestamp_ns"}
 
 
-class DuckDb(DbApiWarehouse):
+class _Types(Types):
+    def timestamp(self, like: DataType) -> str | None:
+        return None if like.zoned else _TIMESTAMPS[like.scale or 0].upper()
+
+
+class DuckDb(AltersUsing, destination="duckdb"):
     abilities = Abilities(transactional_ddl=True, adds_required_to_empty=False)
-    default_scales: ClassVar[Mapping[str, int]] = {"decimal": 3, "numeric": 3}
+    types = _Types(
+        bare={
+            **dict.fromkeys(("decimal", "numeric"), (15, 3)),
+            **{name: (None, digits) for digits, name in _TIMESTAMPS.items()},
+            "float": (32, None),
+        },
+        enforces_length=False,
+    )
 
     def open_cursor(self) -> Any:
         return self.connection  # a DuckDB cursor is another connection, without this one's settings
@@ -29,6 +44,24 @@ class DuckDb(DbApiWarehouse):
             WHERE c.database_name = current_database() AND lower(c.schema_name) = lower({self.literal(dataset)})
               AND lower(c.table_name) IN ({names})
             ORDER BY c.table_name, c.column_index"""
+
+    def binary(self, hexadecimal: str) -> str:
+        return f"unhex('{hexadecimal}')"
+
+    def obstacles(self, change: Change) -> list[str]:
+        if not isinstance(change, Widen | Convert):
+            return []
+        here = (
+            f"database_name = current_database() AND lower(schema_name) = lower({self.literal(change.table.dataset)}) "
+            f"AND lower(table_name) = lower({self.literal(change.table.name)})"
+        )
+        rows = self.query(
+            f"SELECT 'index ' || index_name FROM duckdb_indexes() WHERE {here} UNION ALL "
+            f"SELECT 'constraint ' || constraint_text FROM duckdb_constraints() WHERE {here} "
+            "AND constraint_type <> 'NOT NULL' "
+            f"AND list_contains(constraint_column_names, {self.literal(change.column)})"
+        )
+        return sorted(row[0] for row in rows)
 
     def run(self, step: Step) -> list[Outcome]:
         fill = step.changes[0]

@@ -1,18 +1,31 @@
 """SQL Server, through pyodbc."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import ClassVar
 
+from airflow_dlt_lineage.model.changes import Change, Convert, Rename, Widen
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
 from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
+from airflow_dlt_lineage.warehouses.types import Types
 
 
-class SqlServer(DbApiWarehouse):
+class _Types(Types):
+    def timestamp(self, like: DataType) -> str:
+        return f"{'datetimeoffset' if like.zoned else 'datetime2'}({like.scale})"
+
+
+class SqlServer(DbApiWarehouse, destination="mssql"):
     abilities = Abilities(transactional_ddl=True, adds_required_to_empty=True)
-    begin_sql = (f"SET LOCK_TIMEOUT {LOCK_TIMEOUT_MS}", "BEGIN TRANSACTION")
     exact_collation = " COLLATE Latin1_General_BIN2"
-    default_scales: ClassVar[Mapping[str, int]] = {"decimal": 0, "numeric": 0}
+    types = _Types(
+        bare={
+            **dict.fromkeys(("decimal", "numeric"), (18, 0)),
+            **dict.fromkeys(("datetime2", "datetimeoffset", "time"), (None, 7)),
+            "datetime": (None, 2),
+        }
+    )
     sql_types: ClassVar[Mapping[type, str]] = {str: "NVARCHAR(MAX)", int: "BIGINT", datetime: "DATETIME2"}
 
     def quote(self, name: str) -> str:
@@ -49,6 +62,25 @@ class SqlServer(DbApiWarehouse):
             WHERE o.schema_id = SCHEMA_ID({self.literal(dataset)}) AND o.type IN ('U', 'V')
             ORDER BY o.name, c.column_id"""
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The driver's own: under MARS, the server rolls back one that SQL began, at the end of that batch."""
+        self._send(f"SET LOCK_TIMEOUT {LOCK_TIMEOUT_MS}")
+        self.connection.autocommit = False
+        try:
+            yield
+            self.connection.commit()
+        except BaseException:
+            with suppress(Exception):  # the connection may be gone
+                self.connection.rollback()
+            raise
+        finally:
+            with suppress(Exception):
+                self.connection.autocommit = True
+
+    def lock(self, ref: TableRef) -> None:
+        self.query(f"SELECT TOP 1 1 FROM {self.table(ref)} WITH (TABLOCKX, HOLDLOCK)")
+
     def exists(self, source: str) -> bool:
         return bool(self.query(f"SELECT TOP 1 1 FROM {source}"))
 
@@ -57,7 +89,59 @@ class SqlServer(DbApiWarehouse):
         return [f"ALTER TABLE {self.table(ref)} ADD {columns}"]
 
     def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
-        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(c)} {sql} NULL" for c, sql in types.items()]
+        return [s for name, sql in types.items() for s in self.set_type(ref, name, self.parse_type(sql), nullable=True)]
+
+    def set_type(self, ref: TableRef, column: str, new: DataType, *, nullable: bool) -> list[str]:
+        """ALTER COLUMN resets the collation, nullability and SPARSE that it does not restate, and may drop a mask."""
+        collation, is_sparse, mask = self._extras(ref, column)
+        alter = f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(column)}"
+        collate = f" COLLATE {collation}" if collation and new.family == "text" else ""
+        nulls = "NULL" if nullable else "NOT NULL"
+        statements = [f"{alter} {self.cast_type(new)}{collate} {nulls}{' SPARSE' * is_sparse}"]
+        if mask:
+            is_masked = f"SELECT 1 FROM sys.masked_columns c WHERE {self._is_column(ref, column)} AND c.is_masked = 1"
+            function = super().literal(mask)
+            statements.append(f"IF NOT EXISTS ({is_masked}) {alter} ADD MASKED WITH (FUNCTION = {function})")
+        return statements
+
+    def obstacles(self, change: Change) -> list[str]:
+        """A user without UNMASK reads masked values, and would store or check those."""
+        read = change.source if isinstance(change, Rename) else change.column if isinstance(change, Convert) else None
+        found = [f"the mask on {read}"] if read and self._extras(change.table, read)[2] else []
+        if isinstance(change, Widen | Convert):
+            column = self._is_column(change.table, change.column)
+            sql = (
+                "SELECT CONCAT('schema-bound ', OBJECT_NAME(d.referencing_id)) FROM sys.columns c "
+                "JOIN sys.sql_expression_dependencies d ON d.referenced_id = c.object_id "
+                "AND d.referenced_minor_id = c.column_id "
+                f"JOIN sys.views v ON v.object_id = d.referencing_id WHERE {column}"
+            )
+            only_longer = isinstance(change, Widen) and change.new.family in ("text", "binary") and change.new.size
+            if not only_longer:
+                sql += (
+                    " UNION SELECT CONCAT('index ', i.name) FROM sys.columns c JOIN sys.index_columns k "
+                    "ON k.object_id = c.object_id AND k.column_id = c.column_id JOIN sys.indexes i "
+                    f"ON i.object_id = k.object_id AND i.index_id = k.index_id WHERE {column} AND i.type <> 5"
+                )
+            found += [row[0] for row in self.query(sql)]
+        return found
+
+    def _extras(self, ref: TableRef, column: str) -> tuple[str | None, bool, str | None]:
+        rows = self.query(
+            "SELECT c.collation_name, c.is_sparse, m.masking_function FROM sys.columns c "
+            "LEFT JOIN sys.masked_columns m ON m.object_id = c.object_id AND m.column_id = c.column_id "
+            f"WHERE {self._is_column(ref, column)}"
+        )
+        return (rows[0][0], bool(rows[0][1]), rows[0][2]) if rows else (None, False, None)
+
+    def _is_column(self, ref: TableRef, column: str) -> str:
+        return f"c.object_id = OBJECT_ID({self.literal(self.table(ref))}) AND c.name = {self.literal(column)}"
+
+    def cast_type(self, kind: DataType) -> str:
+        return kind.sql.partition(" COLLATE ")[0]
+
+    def binary(self, hexadecimal: str) -> str:
+        return f"0x{hexadecimal}"
 
     def look_up_nulls(self, ref: TableRef, column: str, link: str, other: TableRef, key: str, value: str) -> list[str]:
         column, link, key, value = map(self.quote, (column, link, key, value))

@@ -2,12 +2,16 @@
 
 from collections.abc import Collection
 
-from airflow_dlt_lineage.model.schema import Abilities
-from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
+from airflow_dlt_lineage.model.changes import Change, Convert, Fill, Rename, Widen
+from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
+from airflow_dlt_lineage.warehouses.alter_using import AltersUsing
+from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS
+from airflow_dlt_lineage.warehouses.types import Types
 
 
-class Postgres(DbApiWarehouse):
+class Postgres(AltersUsing, destination="postgres"):
     abilities = Abilities(transactional_ddl=True, adds_required_to_empty=True)
+    types = Types(max_decimal_digits=1000)
     begin_sql = ("BEGIN", f"SET LOCAL lock_timeout = {LOCK_TIMEOUT_MS}")
     placeholder = "%s"
 
@@ -35,6 +39,52 @@ class Postgres(DbApiWarehouse):
                     AND relkind IN ('r', 'p', 'v', 'm', 'f') OFFSET 0) c
             JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
             ORDER BY c.relname, a.attnum"""
+
+    def binary(self, hexadecimal: str) -> str:
+        return f"decode('{hexadecimal}', 'hex')"
+
+    def try_cast(self, value: str, old: DataType, new: DataType) -> str:
+        """There is no such cast before version 16. Numbers are tested first; another bad value is an error."""
+        cast = self.cast(value, old, new)
+        if new.family in ("integer", "decimal") and new.size is not None:
+            limit = 2 ** (new.size - 1) if new.family == "integer" else 10**new.size
+            cast = f"CASE WHEN abs(round(CAST({value} AS numeric), {new.scale or 0})) < {limit} THEN {cast} END"
+        if old.family == "text" and new.family in ("integer", "decimal", "float"):
+            pattern = "^-?[0-9]+$" if new.family == "integer" else "^-?[0-9]+([.][0-9]+)?(e[-+]?[0-9]{1,2})?$"
+            cast = f"CASE WHEN {value} ~ '{pattern}' THEN {cast} END"
+        return cast
+
+    def restated(self, ref: TableRef, column: str, new: DataType) -> str:
+        if new.family != "text":
+            return new.sql
+        own = self.query(
+            "SELECT CAST(CAST(a.attcollation AS regcollation) AS text) FROM pg_attribute a JOIN pg_type t "
+            f"ON t.oid = a.atttypid WHERE {self._is_column(ref, column)} AND a.attcollation <> t.typcollation"
+        )
+        return f"{new.sql} COLLATE {own[0][0]}" if own else new.sql
+
+    def obstacles(self, change: Change) -> list[str]:
+        found = []
+        if isinstance(change, Convert | Fill | Rename):  # rows that we cannot see would be left out
+            sql = f"SELECT 'row-level security' WHERE row_security_active({self.literal(self.table(change.table))})"
+            found += self.query(sql)
+        if isinstance(change, Widen | Convert):
+            found += self.query(f"""
+                SELECT COALESCE(pg_describe_object(CAST('pg_class' AS regclass), r.ev_class, 0),
+                                pg_describe_object(d.classid, d.objid, d.objsubid))
+                FROM pg_attribute a
+                JOIN pg_depend d ON d.refclassid = CAST('pg_class' AS regclass)
+                 AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
+                LEFT JOIN pg_rewrite r ON d.classid = CAST('pg_rewrite' AS regclass) AND r.oid = d.objid
+                WHERE {self._is_column(change.table, change.column)} AND d.deptype = 'n'
+                  AND CAST(CAST(d.classid AS regclass) AS text) <> 'pg_constraint'""")
+        return sorted({row[0] for row in found})
+
+    def lock(self, ref: TableRef) -> None:
+        self.execute(f"LOCK TABLE {self.table(ref)} IN SHARE ROW EXCLUSIVE MODE")
+
+    def _is_column(self, ref: TableRef, column: str) -> str:
+        return f"a.attrelid = to_regclass({self.literal(self.table(ref))}) AND a.attname = {self.literal(column)}"
 
     def cancel(self) -> None:
         super().cancel()

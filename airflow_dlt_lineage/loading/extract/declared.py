@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import dlt
 from dlt import Pipeline, Schema
+from dlt.common.libs.pyarrow import is_arrow_item
 from dlt.extract import DltResource, DltSource
+from dlt.extract.exceptions import DataItemRequiredForDynamicTableHints
 
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import internals
@@ -49,27 +52,56 @@ def read_declarations(pipeline: Pipeline, sources: Iterable[DltSource], data: An
 
 
 def apply_relax_columns(pipeline: Pipeline, sources: Iterable[DltSource], policy: HealPolicy) -> None:
-    """Hint the columns that the policy names as nullable. Arrow data breaks NOT NULL while it is being extracted."""
-    for source in sources if policy.relax_columns else ():
-        schema = (
-            pipeline.schemas[source.schema.name] if pipeline.schemas.has_schema(source.schema.name) else source.schema
-        )
+    """Relax, before the extraction, what Arrow data would break during it: dlt writes Parquet files straight away."""
+    for source in sources:
+        is_known = pipeline.schemas.has_schema(source.schema.name)
+        schema = pipeline.schemas[source.schema.name] if is_known else source.schema
         for resource in source.resources.selected.values():
             if resource.validator or callable(resource.table_name) or callable(resource.columns):
                 continue
             table = schema.naming.normalize_tables_path(resource.table_name)
             stored = schema.tables.get(table, {}).get("columns", {})
-            hinted: Any = resource.compute_table_schema().get("columns", {})
-            columns = [{**column, "name": name} for name, column in (*stored.items(), *hinted.items())]
-            keys = {schema.naming.normalize_path(c["name"]) for c in columns if schemas.roles_of(schema, c)}
-            for column in columns:
-                name = schema.naming.normalize_path(column["name"])
-                if (
-                    column.get("nullable") is False
-                    and name not in keys
-                    and names_column(policy.relax_columns, table, name)
-                ):
-                    resource.apply_hints(columns={column["name"]: {"nullable": True}})
+            if policy.relax_columns:
+                _relax_named(schema, resource, table, stored, policy)
+            if is_known and not internals.has_import_schema(pipeline):
+                _relax_when_absent(schema, resource, table, stored, policy)
+
+
+def _relax_named(schema: Schema, resource: DltResource, table: str, stored: Any, policy: HealPolicy) -> None:
+    hinted: Any = resource.compute_table_schema().get("columns", {})
+    columns = [{**column, "name": name} for name, column in (*stored.items(), *hinted.items())]
+    keys = {schema.naming.normalize_path(c["name"]) for c in columns if schemas.roles_of(schema, c)}
+    for column in columns:
+        name = schema.naming.normalize_path(column["name"])
+        if column.get("nullable") is False and name not in keys and names_column(policy.relax_columns, table, name):
+            resource.apply_hints(columns={column["name"]: {"nullable": True}})
+
+
+def _relax_when_absent(schema: Schema, resource: DltResource, table: str, stored: Any, policy: HealPolicy) -> None:
+    """Arrow data declares its own NOT NULL columns, so one that it no longer has is no longer declared."""
+    normalize = schema.naming.normalize_path
+    remembered = {
+        name
+        for name, column in stored.items()
+        if column.get("nullable") is False
+        and (not schemas.roles_of(schema, column) or names_column(policy.rename_columns, table, name))
+        and not _required_by_default(schema, name)
+    }
+    if not remembered:
+        return
+    try:
+        hinted: Any = resource.compute_table_schema().get("columns", {})
+    except DataItemRequiredForDynamicTableHints:
+        return
+    remembered -= {normalize(name) for name, column in hinted.items() if column.get("nullable") is False}
+
+    def relax(item: Any) -> Any:
+        if is_arrow_item(item) and (absent := remembered - set(map(normalize, item.schema.names))):
+            schemas.make_nullable(dlt.current.source_schema(), ((table, name) for name in absent))
+        return item
+
+    if remembered:
+        resource.add_map(relax)
 
 
 def _declaration(pipeline: Pipeline, resource: DltResource, schema: Schema | None) -> Declaration:

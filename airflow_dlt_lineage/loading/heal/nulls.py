@@ -8,10 +8,11 @@ from dlt import Schema
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.extract.declared import Declaration
-from airflow_dlt_lineage.model.advice import SET_ASIDE
+from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
-from airflow_dlt_lineage.planning.columns import null_key_refusal, relaxation_forbidden
+from airflow_dlt_lineage.planning import remedies
+from airflow_dlt_lineage.planning.columns import forbidden_relaxation, null_key_refusal
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,12 @@ class NullJudge:
     declared_late: Mapping[str, Sequence[str]]
 
     def to_relax(
-        self, schema: Schema, loading: Collection[str], suspects: Collection[str], column: str | None, trigger: str
+        self,
+        schema: Schema,
+        loading: Collection[str],
+        suspects: Collection[str],
+        column: str | None,
+        trigger: str | None,
     ) -> list[tuple[str, str]]:
         """The (table, column) pairs to make nullable, or a refusal. The NULL was in ``column`` of one of ``suspects``.
 
@@ -41,26 +47,24 @@ class NullJudge:
     def _refusal(self, schema: Schema, table: str, column: str) -> Refusal | None:
         if roles := schemas.roles_of(schema, schema.tables[table]["columns"][column]):
             return null_key_refusal(table, column, roles)
-        if setting := relaxation_forbidden(self.policy, table, column):
-            cause = f"the load brings NULL in a NOT NULL column, and the policy says {setting}."
-            return Refusal(
-                cause, f"Change that setting of HealPolicy and rerun. Or fix the data and {SET_ASIDE}.", table, column
-            )
-        if names_column(self.policy.relax_columns, table, column):
+        if refusal := forbidden_relaxation(self.policy, table, column):
+            return refusal
+        if names_column([*self.policy.relax_columns, *self.policy.rename_columns], table, column):
             return None
         resource = schema.tables[schemas.root_of(schema, table)].get("resource") or ""
         declaration = self.declarations().get(resource)
         if declaration and declaration.dropped(schema, table, column, self.declared_late.get(resource, ())):
             return None
-        return declared_null_refusal(table, column)
+        return declared_null_refusal(table, column, self.policy)
 
 
-def declared_null_refusal(table: str | None, column: str | None) -> Refusal:
-    name = f"{table}.{column}" if table else column or "table.column"
+def declared_null_refusal(table: str | None, column: str | None, policy: HealPolicy | None = None) -> Refusal:
+    relax = [remedies.relax(policy or HealPolicy(), table or "*", column)] if column else []
     return Refusal(
         "the resource declares this column NOT NULL, and the data has a NULL in it.",
-        f'To allow that, declare it "nullable": True or set HealPolicy(relax_columns=["{name}"]), and rerun. '
-        f"Otherwise fix the data and {SET_ASIDE}.",
+        'To allow that, declare it "nullable": True and rerun.',
         table,
         column,
+        code="null_in_required",
+        remedies=[*relax, advice.set_aside(remedies.CORRECT)],
     )

@@ -1,41 +1,74 @@
 """Rewrites a package's Parquet files so that the healed tables accept them."""
 
-from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
+from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.packages import NEW, Package
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.schema import DataType, LiveTable
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 
-def match_modes(warehouse: Warehouse, package: Package) -> None:
-    """A healed column is nullable in the table and required in every file, which BigQuery may not accept."""
+def match_tables(warehouse: Warehouse, package: Package) -> None:
+    """BigQuery compares a file's modes and types with the table's, and a healed column may be nullable or wider."""
     tables = {n: t for root, c in package.chains.items() for n, t in zip(package.tables[root], c.tables, strict=True)}
     targets = {
         path: table.staging or table.ref
         for path, name in package.jobs(NEW)
         if name.file_format == "parquet"
         and (table := tables.get(name.table_name))
-        and not all(column.nullable for column in table.columns)
         and package.ref(name.table_name).name not in package.dropped
     }
     live = warehouse.inspect(targets.values()) if targets else {}
     for path, ref in targets.items():
         if ref in live:
-            _make_optional(path, {column.name.casefold() for column in live[ref].columns if column.nullable})
+            _match(path, live[ref])
 
 
-def _make_optional(path: Path, columns: Collection[str]) -> None:
-    """Rewrite a Parquet file, a row group at a time, if it declares any of these case-folded columns required."""
+def _match(path: Path, table: LiveTable) -> None:
+    """A row group at a time, and only if a column differs."""
     import pyarrow as pa
     import pyarrow.parquet as pq
+
+    def fitted(field: Any) -> Any:
+        if (column := table.column(field.name)) is None:
+            return field
+        return field.with_nullable(field.nullable or column.nullable).with_type(_stored_as(field.type, column.type))
+
+    def cast(values: Any, field: Any) -> Any:
+        try:
+            return values.cast(field.type)  # fails rather than change a value
+        except pa.ArrowInvalid:
+            cause = f"the load has a value of type {values.type} that the column cannot hold exactly."
+            ways = [advice.set_aside("Declare a type that holds it, or correct the source")]
+            refusal = Refusal(cause, table=str(table.ref), column=field.name, code="bad_value", remedies=ways)
+            raise UnhealableError(refusal) from None
 
     part = path.parent.parent / f"{path.name}.part"
     with pq.ParquetFile(path) as source:
         old = source.schema_arrow
-        new = pa.schema([f.with_nullable(f.nullable or f.name.casefold() in columns) for f in old], old.metadata)
+        new = pa.schema(map(fitted, old), old.metadata)
         if new.equals(old):
             return
         with pq.ParquetWriter(part, new, version=source.metadata.format_version) as writer:
             for batch in source.iter_batches():
-                writer.write_batch(pa.RecordBatch.from_arrays(batch.columns, schema=new))
+                writer.write_batch(pa.RecordBatch.from_arrays(list(map(cast, batch.columns, new)), schema=new))
     part.replace(path)
+
+
+def _stored_as(arrow: Any, column: DataType) -> Any:
+    """The Arrow type that BigQuery reads as the column's, if the column is of a wider kind."""
+    import pyarrow as pa
+
+    is_integer = pa.types.is_integer(arrow)
+    if column.family == "decimal" and column.sql.startswith("BIG"):
+        is_numeric = pa.types.is_decimal(arrow) and arrow.scale <= 9 and arrow.precision - arrow.scale <= 29
+        return pa.decimal256(76, 0 if is_integer else arrow.scale) if is_integer or is_numeric else arrow
+    if is_integer:
+        return {"decimal": pa.decimal128(29, 0), "float": pa.float64(), "text": pa.string()}.get(column.family, arrow)
+    if pa.types.is_date(arrow):
+        instant = pa.timestamp("us", "UTC" if column.zoned else None)
+        return {"timestamp": instant, "text": pa.string()}.get(column.family, arrow)
+    return arrow

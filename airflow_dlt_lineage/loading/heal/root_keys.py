@@ -6,9 +6,9 @@ Such a table raises no error and its schema shows no change, yet each merge miss
 from collections.abc import Sequence
 
 from airflow_dlt_lineage.healing import history
+from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
-from airflow_dlt_lineage.model.advice import SHARED_TABLE
 from airflow_dlt_lineage.model.schema import Role, TableRef
 from airflow_dlt_lineage.recovery.notes import Notes
 
@@ -18,7 +18,7 @@ _NAME = "root-keys.json"
 class RootKeys:
     """Each table is looked at once, unless another source writes it too.
 
-    ``notes`` remembers which were looked at, and the history which we healed.
+    ``notes`` remembers which were looked at, the history which we healed, and a mark which are shared.
     """
 
     def __init__(self, target: Target, notes: Notes | None) -> None:
@@ -42,9 +42,11 @@ class RootKeys:
         keys = {ref: key for ref, key in keys.items() if str(ref) not in self._checked}
         if not keys:
             return {}
-        heals = history.healed_columns(self._target.warehouse, table_ref(self._target.client, history.TABLE))
-        shared = {table for table, _, detail in heals if SHARED_TABLE in detail}
-        healed = {(table, column) for table, column, _ in heals if table not in shared}
+        warehouse, record = self._target.warehouse, table_ref(self._target.client, history.TABLE)
+        heals = history.healed_columns(warehouse, record)
+        marked = {mark.table_name for mark in read_marks(warehouse, record) if mark.mark == "shared"}
+        shared = {str(ref) for ref, key in keys.items() if ref.name in marked or heals.get((str(ref), key))}
+        healed = {(table, column) for table, column in heals if table not in shared}
         self._new = set(map(str, keys)) - shared
         return {ref: key for ref, key in keys.items() if (str(ref), key) not in healed}
 

@@ -7,24 +7,33 @@ from typing import Any
 
 from dlt import Pipeline
 
-from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
+from airflow_dlt_lineage.diagnosis import Kind, Verdict
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing import history
-from airflow_dlt_lineage.healing.healer import Healer, check_plan
+from airflow_dlt_lineage.healing.applying import apply_plan
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.healing.marks import write_marks
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
 from airflow_dlt_lineage.loading.heal import parquet_files, survey
+from airflow_dlt_lineage.loading.heal.checked import CheckedTables
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.heal.nulls_in_files import broken_not_nulls
 from airflow_dlt_lineage.loading.heal.root_keys import RootKeys
 from airflow_dlt_lineage.loading.notices.watch import Watch
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.attempt import Attempt
-from airflow_dlt_lineage.model.changes import Backfill, DropNotNull
-from airflow_dlt_lineage.model.plan import Plan, Refusal
+from airflow_dlt_lineage.model.changes import Backfill, Convert, DropNotNull, Widen
+from airflow_dlt_lineage.model.marks import Mark
+from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
-from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.model.schema import Chain, TableRef
+from airflow_dlt_lineage.planning.columns import null_key_refusal
+from airflow_dlt_lineage.planning.keys import merge_keys
+from airflow_dlt_lineage.planning.old_rows import declared_for
+from airflow_dlt_lineage.planning.situation import Place
 from airflow_dlt_lineage.recovery.notes import Notes
 
 log = logging.getLogger(__name__)
@@ -32,7 +41,7 @@ log = logging.getLogger(__name__)
 _NULLS = {Kind.NULL_IN_REQUIRED, Kind.TABLE_STRICTER}
 #: Permanent as messages, but a column or table dropped by hand gives them too.
 _DROPPED = {Kind.UNRECOGNIZED_NAME, Kind.NOT_FOUND}
-#: Never healed, but the planner may name the cause better than the message does.
+#: Healed only by a change of type, but the planner may also name the cause better than the message does.
 _EXPLAINED = {Kind.TYPE_CHANGE, Kind.BAD_VALUE, Kind.MERGE_SETUP, Kind.INVALID_SQL}
 
 
@@ -46,7 +55,12 @@ class Repairs:
         approved_sql: Collection[str],
         on_heal: Callable[[Heal], None] | None,
         notes: Notes | None = None,
+        *,
+        read_only: bool = False,
     ) -> None:
+        """``read_only`` goes with a dry run, and keeps it from recording marks as well."""
+        self._read_only = read_only
+        self._checked = CheckedTables(policy, notes)
         self._pipeline = pipeline
         self._target = target
         self._policy = policy
@@ -68,24 +82,38 @@ class Repairs:
         table = table_ref(self._target.client, history.TABLE)
         return history.History(self._target.warehouse, table, self._attempt, self._pipeline.pipeline_name, load_id)
 
-    def before_load(self, packages: Sequence[Package], *, resumed: bool) -> None:
+    def before_load(self, packages: Sequence[Package], *, resumed: bool, judge: NullJudge | None = None) -> None:
+        """With no ``judge``, a NULL in a column that is no key is left for the load to fail on."""
+        policy = self._policy
         is_new = resumed or any(p.schema.stored_version_hash not in self.known_hashes for p in packages)
         self.notices.look_at(packages, schema_is_new=is_new)
+        chains = [chain for package in packages for chain in package.chains.values()]
+        unchecked = self._checked.unchecked(chains)
+        nulls = frozenset(place for package in packages for place in self._nulls_in(package, unchecked, judge))
         marks = not self._target.warehouse_class.abilities.transactional_ddl
-        doubtful = self._root_keys.doubtful(packages) if self._policy.preflight else {}
+        doubtful = self._root_keys.doubtful(packages) if policy.preflight else {}
         if (
-            (self._policy.preflight and is_new)
+            (policy.preflight and (is_new or unchecked))
+            or nulls
+            or any(declared_for(policy, t) for chain in chains if chain.root.ref in unchecked for t in chain.tables)
             or self._root_keys.any_nullable(doubtful)
             or (marks and survey.has_unfinished_heal(self._target.warehouse, packages))
         ):
-            self._apply(self._plan(packages, doubtful), packages[0], None)
+            keys_checked = frozenset() if resumed else frozenset(chain.root.ref for chain in chains) - unchecked
+            found = self._survey(
+                packages, doubtful=frozenset(doubtful), keys_checked=keys_checked, nulls_in_files=nulls
+            )
+            self._mark(packages[0], {mark for mark in found.marks if mark.mark == "shared"})
+            self._apply(found.plan, packages[0], None)
+            self._mark(packages[0], {mark for mark in found.marks if mark.mark != "shared"})
+            self._checked.settle(found.chains, found.with_nullable_key)
         if not any(isinstance(change, Backfill) for heal in self.heals for change in heal.plan.changes):
             self._root_keys.settle()  # after a backfill the next run reads the history, which may call a table shared
 
     def fit_files(self, package: Package) -> None:
         """Call just before the package's jobs start, each time they do."""
         if self._target.warehouse_class.abilities.checks_file_modes:
-            parquet_files.match_modes(self._target.warehouse, package)
+            parquet_files.match_tables(self._target.warehouse, package)
 
     def after_failure(self, failure: Failure, package: Package, judge: NullJudge) -> None:
         """Returns if the package is worth loading again."""
@@ -94,15 +122,18 @@ class Repairs:
         if not heals and diagnosis.kind not in _EXPLAINED:
             raise failure.refuse()
         plan_again = partial(
-            self._plan,
+            self._survey,
             [package],
+            after_failure=True,
             null_failed=diagnosis.kind in _NULLS,
+            value_failed=diagnosis.kind is Kind.BAD_VALUE,
             blamed=diagnosis.column,
             table_failed=diagnosis.kind is Kind.NOT_FOUND,
         )
-        plan = plan_again()
+        plan = plan_again().plan
         if diagnosis.kind in _NULLS and not plan.refusals and self._relax_schema(failure, package, plan, judge):
-            plan = plan_again()
+            plan = plan_again().plan
+        heals = heals or any(isinstance(change, Widen | Convert) for change in plan.changes)
         if plan.refusals or (
             heals and plan.changes and plan.fingerprint not in (h.plan.fingerprint for h in self.heals)
         ):
@@ -116,12 +147,39 @@ class Repairs:
             self._wait_for_others(package, diagnosis.column)
         self._answered.add((diagnosis.kind, failure.table, diagnosis.column))
 
-    def _plan(self, packages: Sequence[Package], doubtful: Collection[TableRef] = (), **failure: Any) -> Plan:
-        filled = {result.table for heal in self.heals for result in heal.filled}
-        warehouse = self._target.warehouse
-        return self.healer.patiently(
-            lambda: survey.plan_for(self._pipeline, warehouse, self._policy, packages, filled, doubtful, **failure)
-        )
+    def _survey(self, packages: Sequence[Package], **known: Any) -> survey.Survey:
+        changes = (change for heal in self.heals for change in heal.plan.changes)
+        filled = frozenset(change.table for change in changes if isinstance(change, Backfill))
+        look = partial(survey.survey, self._pipeline, self._target.warehouse, self._policy, packages)
+        return self.healer.patiently(partial(look, filled=filled, **known))
+
+    def _mark(self, package: Package, marks: Collection[Mark]) -> None:
+        if marks and not self._read_only:
+            with package.client:  # on a first load, there is no dataset yet
+                package.client.initialize_storage()
+            self.healer.patiently(partial(write_marks, self._target.warehouse, package.ref(history.TABLE), marks))
+
+    def _nulls_in(self, package: Package, unchecked: Collection[TableRef], judge: NullJudge | None) -> set[Place]:
+        """Refuses a NULL that the files hold against the schema, or lets the schema allow it and returns its place."""
+
+        def may_accept_null_key(chain: Chain) -> bool:
+            return chain.root.ref in unchecked or self._checked.has_nullable_key(chain)
+
+        broken = list(broken_not_nulls(package, self._policy, may_accept_null_key))
+        live = self._target.warehouse.inspect(package.ref(table) for table, _ in broken) if broken else {}
+        relaxed = set()
+        for table, name in broken:
+            ref, chain = package.ref(table), package.chains[schemas.root_of(package.schema, table)]
+            found = live[ref].column(name) if ref in live else None
+            is_key = ref == chain.root.ref and any(key.name.casefold() == name.casefold() for key in merge_keys(chain))
+            if found and not is_key and (found.nullable or found.has_default):
+                continue
+            if roles := schemas.roles_of(package.schema, package.schema.tables[table]["columns"][name]):
+                raise UnhealableError(null_key_refusal(str(ref), name, roles))
+            if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
+                relaxed.add((table, name))
+        package.edit_schema(partial(schemas.make_nullable, columns=relaxed))
+        return {(package.ref(table), name.casefold()) for table, name in relaxed}
 
     def _relax_schema(self, failure: Failure, package: Package, plan: Plan, judge: NullJudge) -> bool:
         """Make dlt's schema allow NULL where the resource now does, unless the tables alone explain the error."""
@@ -146,27 +204,24 @@ class Repairs:
             self.healer.wait_visible([(ref, column) for ref, table in live.items() if table.column(column)])
 
     def _apply(self, plan: Plan, package: Package, trigger: str | None) -> None:
-        if plan.changes and not plan.refusals and len(self.heals) >= self._policy.max_heals:
-            first = plan.changes[0]
-            cause = f"a heal is needed, and this try has used all {self._policy.max_heals} that max_heals allows."
-            way_out = "Raise HealPolicy(max_heals=…) and rerun, or run this yourself:"
-            raise UnhealableError(
-                Refusal(cause, way_out, str(first.table), first.column, plan.sql), plan=plan, trigger=trigger
-            )
-        check_plan(plan, self._policy, self._approved_sql, trigger)
-        if not plan.changes:
+        if not plan.changes and not plan.refusals:
             self.notices.add(plan.notices, package.load_id)
             return
-        log.info("Healing %d tables. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
         try:
-            heal = self.healer.apply(plan, trigger)
+            heal = apply_plan(
+                plan,
+                self._target.warehouse,
+                self._policy,
+                self.history(package.load_id),
+                trigger=trigger,
+                approved_sql=self._approved_sql,
+                earlier_heals=len(self.heals),
+            )
         except Exception as error:
-            self.history(package.load_id).failed(plan, classify(error).message)
             if refusal := refusal_if_permanent(error, plan.sql):
                 raise refusal from error
             raise
         self.heals.append(heal)
-        self.history(package.load_id).healed(heal)
         if self._on_heal:
             self._on_heal(heal)
         self.notices.healed(heal.notices, package.load_id)

@@ -2,24 +2,28 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from dlt import Pipeline
 
+from airflow_dlt_lineage.healing import proving
+from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.model.advice import SHARED_TABLE
-from airflow_dlt_lineage.model.changes import Backfill
+from airflow_dlt_lineage.model.changes import Backfill, DropNotNull, Fill, Rename
+from airflow_dlt_lineage.model.marks import Mark
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.schema import Chain, LiveTable, Role, TableRef
+from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, Role, TableRef
+from airflow_dlt_lineage.planning.keys import merge_keys
+from airflow_dlt_lineage.planning.old_rows import declared_for
 from airflow_dlt_lineage.planning.planner import chains_with_findings, make_plan
-from airflow_dlt_lineage.planning.situation import Situation
+from airflow_dlt_lineage.planning.situation import Place, Situation
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 #: Tasks that share a schema's name may each store their own. Look this far back for one that has a given table.
@@ -28,42 +32,93 @@ _SCHEMAS_SEARCHED = 6
 _Reader = Callable[[Iterable[TableRef]], dict[TableRef, LiveTable]]
 
 
-def plan_for(
+@dataclass(frozen=True)
+class Survey:
+    #: Rendered, unless it is refused.
+    plan: Plan
+    #: The chains that were looked at.
+    chains: tuple[Chain, ...]
+    #: What to record besides what the plan does: shared tables, and fills and renames that have nothing to work on.
+    marks: frozenset[Mark]
+    #: Roots whose files are loaded into a table that would accept a row with no key.
+    with_nullable_key: frozenset[TableRef]
+
+
+def survey(
     pipeline: Pipeline,
     warehouse: Warehouse,
     policy: HealPolicy,
     packages: Sequence[Package],
-    filled: Collection[TableRef] = (),
-    doubtful: Collection[TableRef] = (),
-    **failure: Any,
-) -> Plan:
-    """The rendered plan for these packages. ``filled`` tables were backfilled just now."""
+    *,
+    after_failure: bool = False,
+    **known: Any,
+) -> Survey:
+    """``known`` are fields of ``Situation``."""
     # After a failure, a plan with nothing in it ends the task, so no outline may be the reason for one.
-    read = warehouse.inspect if failure else warehouse.outline
-    known = {"filled": frozenset(filled), "doubtful": frozenset(doubtful), **failure}
-    surveys = (replace(_survey(pipeline, warehouse, p, read), **known) for p in packages)
-    situations = [_confirmed(warehouse, policy, situation) for situation in surveys]
-    plan = make_plan(policy, *situations)
+    read = warehouse.inspect if after_failure else warehouse.outline
+    chains = tuple(p.chains[root] for p in packages for root in sorted(p.unfinished_roots() & p.chains.keys()))
+    declared = {d.mark for chain in chains for table in chain.tables for d in declared_for(policy, table)}
+    marks = read_marks(warehouse, chains[0].root.ref) if declared else frozenset()
+    surveys = [replace(_survey(pipeline, warehouse, p, read), marks=marks, **known) for p in packages]
+    plan = _planned(warehouse, policy, packages, [_confirmed(warehouse, policy, situation) for situation in surveys])
+    shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(warehouse, p, plan)}
+    made = {change.mark for change in plan.changes if isinstance(change, Fill | Rename)}
+    return Survey(
+        replace(plan, notices=(*plan.notices, *shared.values())),
+        chains,
+        frozenset(shared.keys() | (declared - marks - made)),
+        frozenset(chain.root.ref for s in surveys for chain in s.chains if _accepts_null_key(s, chain)),
+    )
+
+
+def _planned(
+    warehouse: Warehouse, policy: HealPolicy, packages: Sequence[Package], situations: list[Situation]
+) -> Plan:
+    """A first draft shows what else is worth asking about."""
+    draft = make_plan(policy, *situations)
     live = {ref: table for situation in situations for ref, table in situation.live.items()}
-    if full := {c.table for c in plan.changes if isinstance(c, Backfill) and _is_full(warehouse, live[c.table], c)}:
-        plan = make_plan(policy, *(replace(s, filled=s.filled | full) for s in situations))
-    if plan.refusals:
-        return plan
-    shared = (notice for package in packages for notice in _other_writers(warehouse, package, plan))
-    return warehouse.render(replace(plan, notices=(*plan.notices, *shared)))
+    fills = (c for c in draft.plan.changes if isinstance(c, Backfill) and not c.unfinished)
+    full = {c.table for c in fills if live[c.table].column(c.column) and proving.is_full(warehouse, c)}
+    obstacles = proving.obstacles_to(warehouse, draft.plan)
+    relaxes = any(isinstance(change, DropNotNull) for change in draft.plan.changes)
+    keys = dict(pair for package in packages for pair in _keys_of_others(warehouse, package)) if relaxes else {}
+    if full or obstacles or keys:
+        told = (replace(s, filled=s.filled | full, obstacles=obstacles, keys_of_others=keys) for s in situations)
+        draft = make_plan(policy, *told)
+    return proving.proven(warehouse, draft)
 
 
-def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterator[Notice]:
+def _accepts_null_key(situation: Situation, chain: Chain) -> bool:
+    live = situation.live.get(chain.root.staging or chain.root.ref)
+    if live is None:
+        return chain.autodetected and bool(merge_keys(chain))
+    return any((found := live.column(key.name)) is None or found.nullable for key in merge_keys(chain))
+
+
+def _keys_of_others(warehouse: Warehouse, package: Package) -> Iterator[tuple[Place, str]]:
+    ours = {name for names in package.tables.values() for name in names}
+    for other in Ledger(warehouse, package.client).other_schemas():
+        for name in ours & other.tables.keys():
+            for column, hints in other.tables[name]["columns"].items():
+                if hints.get("primary_key") or hints.get("merge_key"):
+                    yield (package.ref(name), column.casefold()), other.name
+
+
+def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterator[tuple[Mark, Notice]]:
     """A nullable root key no longer stops another source from adding rows that have none."""
-    keyed = {c.table for c in plan.changes if isinstance(c, Backfill)}
-    if not keyed:
+    keys = {c.table: c.column for c in plan.changes if isinstance(c, Backfill)}
+    if not keys:
         return
-    refs = {name: ref for names in package.tables.values() for name in names if (ref := package.ref(name)) in keyed}
+    refs = {name: ref for names in package.tables.values() for name in names if (ref := package.ref(name)) in keys}
     for other in Ledger(warehouse, package.client).other_schemas() if refs else ():
         for name in sorted(refs.keys() & other.tables.keys()):
             if not any(column.get("root_key") for column in other.tables[name]["columns"].values()):
-                text = f"source {other.name} also loads this table, without root_key=True. {SHARED_TABLE}"
-                yield Notice(NoticeKind.SHARED_TABLE, str(refs[name]), None, text)
+                text = (
+                    f"source {other.name} also loads this table, without root_key=True, "
+                    "so it is searched for NULL root keys before every merge."
+                )
+                mark = Mark(refs[name].name, keys[refs[name]].casefold(), "shared")
+                yield mark, Notice(NoticeKind.SHARED_TABLE, str(refs[name]), None, text)
 
 
 def has_unfinished_heal(warehouse: Warehouse, packages: Sequence[Package]) -> bool:
@@ -71,13 +126,6 @@ def has_unfinished_heal(warehouse: Warehouse, packages: Sequence[Package]) -> bo
         t.ref for p in packages for chain in p.chains.values() for t in chain.nested if t.with_role(Role.ROOT_KEY)
     ]
     return any(column.unfinished for table in warehouse.inspect(nested).values() for column in table.columns)
-
-
-def _is_full(warehouse: Warehouse, table: LiveTable, fill: Backfill) -> bool:
-    if fill.unfinished or not table.column(fill.column):
-        return False
-    nulls = f"{warehouse.quote(fill.column)} IS NULL{warehouse.all_rows(fill.table)}"
-    return not warehouse.exists(f"{warehouse.table(fill.table)} WHERE {nulls}")
 
 
 def _confirmed(warehouse: Warehouse, policy: HealPolicy, situation: Situation) -> Situation:
@@ -96,15 +144,36 @@ def _survey(pipeline: Pipeline, warehouse: Warehouse, package: Package, read: _R
     chains = {root: package.chains[root] for root in roots}
     ledger = Ledger(warehouse, package.client)
     hashes = ledger.stored_hashes()
-    live = read(ref for chain in chains.values() for ref in chain.refs) if ledger.exists else {}
+    live = read(ref for chain in chains.values() for ref in chain.refs)
     return Situation(
         chains=tuple(chains.values()),
         live=live,
         abilities=warehouse.abilities,
+        holding_both=warehouse.types.holding_both,
+        detected=dict(_detected(warehouse, package, chains, live)),
         previous=_previous(pipeline, warehouse, ledger, hashes, chains, live),
         schema_is_stored=package.schema.stored_version_hash in hashes and not (package.dropped or package.truncated),
         create_sql=_create_sql(package, chains) if hashes else {},
     )
+
+
+def _detected(
+    warehouse: Warehouse, package: Package, chains: dict[str, Chain], live: dict[TableRef, LiveTable]
+) -> Iterator[tuple[Place, DataType]]:
+    """For the columns that a merge would find missing: as the staging table has them, or else as it would get them."""
+    for root, chain in chains.items():
+        for name, table in zip(package.tables[root], chain.tables, strict=True):
+            if not (chain.autodetected and table.staging and table.ref in live):
+                continue
+            missing = {c.name.casefold() for c in table.columns if not live[table.ref].column(c.name)}
+            staged = warehouse.inspect([table.staging]).get(table.staging) if missing else None
+            found = {c.name.casefold(): c.type for c in staged.columns} if staged else {}
+            for file in (file for file in package.files() if file.name.table_name == name):
+                if missing <= found.keys():
+                    break
+                columns = warehouse.detect_columns(file.path, file.name.file_format, table.ref)
+                found = {c.name.casefold(): c.type for c in columns} | found
+            yield from (((table.ref, column), found[column]) for column in missing & found.keys())
 
 
 def _previous(

@@ -23,7 +23,7 @@ from airflow_dlt_lineage.model.policy import HealPolicy
 def preview(pipeline: Pipeline, target: Target, policy: HealPolicy) -> Plan:
     """The heal before the load, then those that its recorded failures call for. Edits the working directory."""
     policy = replace(target.localized(policy), mode="dry_run", preflight=True)
-    repairs, judge = Repairs(pipeline, target, policy, Attempt(), (), None), NullJudge(policy, dict, {})
+    repairs, judge = Repairs(pipeline, target, policy, Attempt(), (), None, read_only=True), NullJudge(policy, dict, {})
     try:
         normalize(pipeline, judge)
     except UnhealableError as error:
@@ -36,7 +36,7 @@ def preview(pipeline: Pipeline, target: Target, policy: HealPolicy) -> Plan:
         firsts.setdefault(package.schema.name, package)
     if not firsts:
         return Plan()
-    plan = _stopped_at(partial(repairs.before_load, list(firsts.values()), resumed=True))
+    plan = _stopped_at(partial(repairs.before_load, list(firsts.values()), resumed=True, judge=judge))
     for package in firsts.values():
         for failure in _recorded_failures(pipeline, package.load_id):
             later = _stopped_at(partial(repairs.after_failure, failure, package, judge))

@@ -1,12 +1,12 @@
 """Fills the NULLs of a nested table's root key."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from airflow_dlt_lineage.model.changes.base import ColumnChange, Stage
 from airflow_dlt_lineage.model.dialect import Dialect
-from airflow_dlt_lineage.model.schema import LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import Abilities, LiveTable, TableRef
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,13 @@ class Backfill(ColumnChange):
     @property
     def stage(self) -> int:
         return Stage.ROOT_KEYS + self.depth
+
+    def bytes_processed(self, size: Callable[[TableRef], int], abilities: Abilities) -> int:
+        """An UPDATE is billed for its whole table, and at most the whole of the parent that it reads."""
+        return size(self.table) + (size(self.lookup.table) if self.lookup else 0)
+
+    def rows_filled(self, affected: Sequence[int]) -> int:
+        return sum(affected)
 
     @classmethod
     def statements(cls, changes: Sequence[Self], dialect: Dialect) -> list[str]:

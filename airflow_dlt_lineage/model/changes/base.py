@@ -1,13 +1,13 @@
 """What every kind of change must say about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from airflow_dlt_lineage.model.dialect import Dialect
-from airflow_dlt_lineage.model.schema import LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import Abilities, LiveTable, TableRef
 
 
 class Stage(IntEnum):
@@ -40,10 +40,23 @@ class Change(ABC):
     def stage(self) -> int:
         return Stage.COLUMNS
 
+    @property
+    def shown_by(self) -> TableRef:
+        """The table that ``is_made`` looks at."""
+        return self.table
+
+    def bytes_processed(self, size: Callable[[TableRef], int], abilities: Abilities) -> int:
+        """An estimate of what it reads and rewrites."""
+        return 0
+
+    def rows_filled(self, affected: Sequence[int]) -> int | None:
+        """From the rows that each of its statements affected; ``None`` for a change that fills none."""
+        return None
+
     @classmethod
     @abstractmethod
     def statements(cls, changes: Sequence[Self], dialect: Dialect) -> list[str]:
-        """The SQL of one step, which is safe to run again from its start."""
+        """The SQL of one step."""
 
     @abstractmethod
     def is_made(self, live: LiveTable | None) -> bool: ...

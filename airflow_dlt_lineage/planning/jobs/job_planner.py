@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from airflow_dlt_lineage.model.changes import AmendRequest, Change
+from airflow_dlt_lineage.model.changes import AmendRequest, Change, Widen
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.planning import remedies
 from airflow_dlt_lineage.planning.jobs.field_drift import Difference, Drift, differences
 from airflow_dlt_lineage.planning.jobs.fields import (
     REQUIRED,
@@ -26,6 +27,7 @@ from airflow_dlt_lineage.planning.jobs.table_edit import (
     is_protected,
     not_a_table,
     shape_refusal,
+    with_records,
 )
 
 SEND_A_SCHEMA = (
@@ -49,6 +51,8 @@ class Incoming:
     #: Autodetect chose the names and the types.
     guessed: bool = False
     coercions: Collection[tuple[str, str]] = ()
+    #: The columns that it declares larger than the table has them.
+    widen: tuple[Widen, ...] = ()
     #: The tables that a copy reads.
     sources: Sequence[TableSchema] = ()
     #: BigQuery refuses their REQUIRED columns where the destination's are NULLABLE.
@@ -68,11 +72,13 @@ def plan_job(policy: HealPolicy, ref: TableRef, table: TableSchema | None, incom
     if table and table.kind != "table":
         return JobPlan(Plan(refusals=(not_a_table(table),)))
     table = table or TableSchema(ref, incoming.fields)
-    found = list(differences(table.fields, incoming.fields, incoming.coercions))
+    coercions = [*incoming.coercions, *[("BIGNUMERIC", "NUMERIC")] * bool(incoming.widen)]
+    found = list(differences(table.fields, incoming.fields, coercions))
     edit = TableEdit(
         table,
         tuple(d.path for d in found if d.drift in (Drift.LOOSER, Drift.ABSENT) and mode_of(d.had) == REQUIRED),
         {d.path: _addable(d.brought) for d in found if d.drift is Drift.NEW},
+        incoming.widen,
     )
     too_strict = required_paths(incoming.fields) - required_paths(edit.applied_to(table.fields))
     edits = [edit]
@@ -90,7 +96,7 @@ def plan_job(policy: HealPolicy, ref: TableRef, table: TableSchema | None, incom
         *_declared(policy, ref, loosened, incoming.nulls),
     ]
     changes: tuple[Change, ...] = (*(change for each in edits for change in each.changes), *amendments)
-    plan = Plan(changes, tuple(_notices(ref, found, loosened)), tuple(refusals))
+    plan = Plan(changes, tuple(_notices(table, found, loosened)), tuple(refusals))
     return JobPlan(plan, tuple(each for each in edits if each.changes), schema if amendments else None)
 
 
@@ -148,9 +154,11 @@ def _keys(policy: HealPolicy, edit: TableEdit) -> Iterator[Refusal]:
         if path.lower() in edit.table.primary_key and not names_column(policy.relax_columns, ref, path):
             yield Refusal(
                 "the column is in the primary key, and the job would allow NULL in it.",
-                f"Declare it REQUIRED and give every row a value, or {_permit(ref, path)}.",
+                "Declare it REQUIRED and give every row a value.",
                 str(ref),
                 path,
+                code="null_in_key",
+                remedies=[remedies.relax(policy, ref, path, "the check that each row has its key")],
             )
 
 
@@ -159,24 +167,29 @@ def _declared(policy: HealPolicy, ref: TableRef, loosened: Sequence[str], nulls:
         if is_protected(policy, ref, path):
             yield Refusal(
                 "the job's schema would have to be relaxed here, and the policy says protect_columns.",
-                "Take the column out of HealPolicy(protect_columns=…), or declare it NULLABLE in the job's schema.",
+                "Declare it NULLABLE in the job's schema.",
                 str(ref),
                 path,
+                code="protected",
+                remedies=[remedies.unprotect(policy, ref, *with_records(path))],
             )
         elif path.lower() in nulls and not names_column(policy.relax_columns, ref, path):
             yield Refusal(
                 "rows hold NULL where the job's own schema says REQUIRED.",
-                f"Fix the rows, declare the column NULLABLE, or {_permit(ref, path)}.",
+                "Fix the rows, or declare the column NULLABLE.",
                 str(ref),
                 path,
+                code="null_in_required",
+                remedies=[remedies.relax(policy, ref, path)],
             )
 
 
-def _permit(ref: TableRef, path: str) -> str:
-    return f"set HealPolicy(relax_columns=[{f'{ref.name}.{path}'!r}])"
-
-
-def _notices(ref: TableRef, found: Sequence[Difference], loosened: Sequence[str]) -> Iterator[Notice]:
+def _notices(table: TableSchema, found: Sequence[Difference], loosened: Sequence[str]) -> Iterator[Notice]:
+    ref = table.ref
+    for new in (d for d in found if d.drift is Drift.NEW and table.has_rows):
+        if mode_of(new.brought) == REQUIRED or new.brought.get("defaultValueExpression"):
+            text = f"{new.path} is new and is REQUIRED or has a default, but is NULL in the rows from before."
+            yield Notice(NoticeKind.NULL_IN_OLD_ROWS, str(ref), new.path, f"{text} An UPDATE gives them a value.")
     if absent := [d.path for d in found if d.drift is Drift.ABSENT and mode_of(d.had) == REQUIRED]:
         text = f"the job does not bring {', '.join(absent)}, so its rows have NULL or the default there."
         yield Notice(NoticeKind.MISSING_VALUES, str(ref), absent[0], text)

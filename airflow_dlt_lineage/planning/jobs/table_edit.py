@@ -3,12 +3,24 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from airflow_dlt_lineage.model.changes import AddColumn, Change, DropNotNull
+from airflow_dlt_lineage.model.changes import AddColumn, Change, DropNotNull, Widen
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.planning import remedies
 from airflow_dlt_lineage.planning.jobs.field_drift import Difference, Drift
-from airflow_dlt_lineage.planning.jobs.fields import Field, Fields, by_path, children, extended, relaxed, sql_type, walk
+from airflow_dlt_lineage.planning.jobs.fields import (
+    REPEATED,
+    Field,
+    Fields,
+    by_path,
+    children,
+    extended,
+    mode_of,
+    relaxed,
+    sql_type,
+    walk,
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,7 @@ class TableSchema:
     kind: str = "table"
     #: Lower-case names.
     primary_key: frozenset[str] = frozenset()
+    has_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,8 @@ class TableEdit:
     table: TableSchema
     relax: tuple[str, ...] = ()
     add: Mapping[str, Field] = field(default_factory=dict)
+    #: Made by DDL, since a schema update changes no type.
+    widen: tuple[Widen, ...] = ()
 
     def applied_to(self, fields: Fields) -> list[Field]:
         return extended(relaxed(fields, {path.lower() for path in self.relax}), self.add)
@@ -34,13 +49,14 @@ class TableEdit:
     def changes(self) -> tuple[Change, ...]:
         ref, known = self.table.ref, by_path(self.table.fields)
         return (
+            *self.widen,
             *(AddColumn(ref, path, sql_type(added)) for path, added in self.add.items()),
             *(DropNotNull(ref, path, sql_type(known[path.lower()])) for path in self.relax),
         )
 
     def refusals(self, policy: HealPolicy) -> Iterator[Refusal]:
         ref = self.table.ref
-        if self.table.kind != "table" and (self.relax or self.add):
+        if self.table.kind != "table" and self.changes:
             yield not_a_table(self.table)
             return
         for path in self.relax:
@@ -48,37 +64,58 @@ class TableEdit:
                 setting = "protect_columns" if policy.drop_not_null else "drop_not_null=False"
                 yield Refusal(
                     f"the column is REQUIRED and would have to be relaxed, and the policy says {setting}.",
-                    "Change that setting of HealPolicy, or declare the column REQUIRED and give every row a value.",
+                    "Declare the column REQUIRED and give every row a value.",
                     str(ref),
                     path,
+                    code="not_null_kept",
+                    remedies=[remedies.allow_relaxing(policy, ref, *with_records(path))],
+                )
+        for change in self.widen:
+            grew = f"the table has {change.old.sql} and the job declares {change.new.sql}"
+            by_hand, path = "Change the column's type yourself and rerun.", change.column
+            if "." in path or mode_of(by_path(self.table.fields)[path.lower()]) == REPEATED:
+                yield Refusal(f"{grew}, and only a plain column is widened.", by_hand, str(ref), path, code="type_grew")
+            elif not policy.widen_types:
+                cause = f"{grew}, and the policy says widen_types=False."
+                yield Refusal(cause, by_hand, str(ref), path, code="type_grew", remedies=[remedies.widen()])
+            elif is_protected(policy, ref, path):
+                yield remedies.protected_refusal(policy, ref, path, f"widened to {change.new.sql}")
+            elif path.lower() in self.table.primary_key:
+                yield remedies.blocked_refusal(
+                    ref, path, f"widened to {change.new.sql}", ["the primary key constraint"]
                 )
         for top, added in self.add.items():
             paths = [top, *(path for path, _ in walk(children(added), f"{top}."))]
             if protected := next((path for path in paths if is_protected(policy, ref, path)), None):
-                yield Refusal(
-                    "the column must be added, and the policy protects it.",
-                    "Take it out of HealPolicy(protect_columns=…), or add it yourself as NULLABLE, and rerun.",
-                    str(ref),
-                    protected,
-                )
+                yield remedies.protected_refusal(policy, ref, protected, "added as NULLABLE", *with_records(protected))
+
+
+def with_records(path: str) -> list[str]:
+    """A field's path, after those of the records that it is in."""
+    names = path.split(".")
+    return [".".join(names[: n + 1]) for n in range(len(names))]
 
 
 def is_protected(policy: HealPolicy, table: TableRef, path: str) -> bool:
     """Protecting a RECORD protects what is in it."""
-    names = path.split(".")
-    return any(names_column(policy.protect_columns, table, ".".join(names[: n + 1])) for n in range(len(names)))
+    return any(names_column(policy.protect_columns, table, name) for name in with_records(path))
 
 
 def not_a_table(table: TableSchema) -> Refusal:
     article = "an" if table.kind[0] in "aeiou" else "a"
-    return Refusal(f"this is {article} {table.kind}, not a table.", "Name a table instead.", str(table.ref))
+    return Refusal(
+        f"this is {article} {table.kind}, not a table.", "Name a table instead.", str(table.ref), code="not_a_table"
+    )
 
 
 def shape_refusal(table: TableRef, difference: Difference, other: str = "the job brings", way_out: str = "") -> Refusal:
-    rule = "Types are never changed" if difference.drift is Drift.TYPE else "Nothing changes to or from REPEATED"
+    rule = (
+        "A job's types are never converted" if difference.drift is Drift.TYPE else "Nothing changes to or from REPEATED"
+    )
     return Refusal(
         f"the table has {sql_type(difference.had)} and {other} {sql_type(difference.brought)}. {rule}.",
         way_out or "Convert the data to the column's type, or put it in a new column.",
         str(table),
         difference.path,
+        code="type_changed",
     )

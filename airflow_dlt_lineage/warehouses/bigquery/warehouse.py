@@ -2,21 +2,26 @@
 
 import logging
 import re
+import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, ClassVar
 
 from google.api_core.exceptions import BadRequest, GoogleAPICallError, NotFound
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.diagnosis import Verdict, classify
-from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.changes import DropNotNull
+from airflow_dlt_lineage.errors import BusyError, UnhealableError
+from airflow_dlt_lineage.model.changes import Change, Convert, DropNotNull, Rename, Widen
 from airflow_dlt_lineage.model.plan import Refusal, Step
-from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.planning.jobs.fields import Field, by_name
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
-from airflow_dlt_lineage.warehouses.bigquery import catalog, tables
+from airflow_dlt_lineage.warehouses.bigquery import catalog, rewrite, tables
+from airflow_dlt_lineage.warehouses.bigquery import types as bigquery_types
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, Jobs
 from airflow_dlt_lineage.warehouses.bigquery.partitions import MAX_PARTITIONS_A_JOB, Partitioning
 
@@ -24,14 +29,23 @@ log = logging.getLogger(__name__)
 
 _UNQUOTABLE = re.compile(r"[`\\\x00-\x1f]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r"})
-_TYPES = {str: "STRING", int: "INT64", datetime: "TIMESTAMP"}
+#: The tables that a heal makes to try a job on. They outlast the six hours that a job may take, should we die.
+SCRATCH_PREFIX = "_schema_heal_scratch_"
+SCRATCH_SECONDS = 7 * 3600
 
 
-class BigQuery(Warehouse):
+class BigQuery(Warehouse, destination="bigquery"):
     # The client keeps ten connections.
     abilities = Abilities(
-        transactional_ddl=False, adds_required_to_empty=False, checks_file_modes=True, keeps_jobs=True, concurrency=10
+        transactional_ddl=False,
+        adds_required_to_empty=False,
+        checks_file_modes=True,
+        keeps_jobs=True,
+        widens_for_free=True,
+        concurrency=10,
     )
+    types = bigquery_types.TYPES
+    sql_types: ClassVar[Mapping[type, str]] = {str: "STRING", int: "INT64", datetime: "TIMESTAMP"}
 
     def __init__(self, client: bigquery.Client, max_bytes: int | None = None) -> None:
         super().__init__(client)
@@ -49,10 +63,6 @@ class BigQuery(Warehouse):
 
     def literal(self, text: str) -> str:
         return f"'{text.translate(_ESCAPES)}'"
-
-    @classmethod
-    def parse_type(cls, sql: str) -> DataType:
-        return tables.parse_type(sql)
 
     def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         return {ref: tables.live_table(ref, table) for ref, table in self._get_all(refs).items()}
@@ -107,6 +117,11 @@ class BigQuery(Warehouse):
         return self._jobs.run(sql)
 
     def run(self, step: Step) -> list[Outcome]:
+        if isinstance(first := step.changes[0], Convert):
+            self._get(step.table)
+            # A rewrite lists the table's columns, and would drop one that was added since it was planned.
+            if not set(step.sql) <= set(first.statements(step.changes, self)):  # type: ignore[arg-type]
+                raise BusyError(f"{step.table} was altered while its conversion was being planned.")
         try:
             return super().run(step)
         except BadRequest as error:
@@ -159,6 +174,86 @@ class BigQuery(Warehouse):
             f"WHERE t.{link} = p.id AND t.{column} IS NULL",
         )
 
+    def set_nulls(self, ref: TableRef, column: str, value: str, where: str) -> list[str]:
+        column = self.quote(column)
+        return self._in_batches(
+            ref, f"UPDATE {self.table(ref)} AS t SET {column} = {value} WHERE t.{column} IS NULL AND {where}"
+        )
+
+    def constant(self, text: str, kind: DataType) -> str:
+        return f"PARSE_JSON({self.literal(text)})" if kind.family == "json" else super().constant(text, kind)
+
+    def binary(self, hexadecimal: str) -> str:
+        return f"FROM_HEX('{hexadecimal}')"
+
+    def cast_type(self, kind: DataType) -> str:
+        return bigquery_types.bare(kind)
+
+    def try_cast(self, value: str, old: DataType, new: DataType) -> str:
+        return bigquery_types.try_cast(value, new)
+
+    def set_type(self, ref: TableRef, column: str, new: DataType, *, nullable: bool) -> list[str]:
+        collation = self._field(ref, column).get("collation")
+        restated = (f" COLLATE {self.literal(collation)}" if collation else "") + " NOT NULL" * (not nullable)
+        return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(column)} SET DATA TYPE {new.sql}{restated}"]
+
+    def convert(self, ref: TableRef, columns: Sequence[tuple[LiveColumn, DataType]]) -> list[str]:
+        rewritten = {old.name: new for old, new in columns if not bigquery_types.changes_in_place(old.type, new)}
+        in_place = super().convert(ref, [(old, new) for old, new in columns if old.name not in rewritten])
+        return [rewrite.rewrite_sql(self, ref, self._resource(ref), rewritten), *in_place] if rewritten else in_place
+
+    def clone(self, ref: TableRef, copy: TableRef, days: int) -> list[str]:
+        expiry = f"expiration_timestamp=TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {days} DAY)"
+        return [f"CREATE OR REPLACE TABLE {self.table(copy)} CLONE {self.table(ref)} OPTIONS({expiry})"]
+
+    def restore(self, ref: TableRef, copy: TableRef) -> str:
+        expiry = f"expiration_timestamp={rewrite.expiry(self._resource(ref)) or 'NULL'}"
+        return f"CREATE OR REPLACE TABLE {self.table(ref)} COPY {self.table(copy)} OPTIONS({expiry})"
+
+    def obstacles(self, change: Change) -> list[str]:
+        if isinstance(change, Rename):
+            source, target = (self._field(change.table, name) for name in (change.source, change.column))
+            exposes = rewrite.is_guarded(source) and not rewrite.is_guarded(target)
+            return [f"the policy tag on {change.source}, which {change.column} lacks"] * exposes
+        if not isinstance(change, Widen | Convert) or not (table := self._described(change.table)):
+            return []
+        key = table.to_api_repr().get("tableConstraints", {}).get("primaryKey", {}).get("columns", ())
+        found = ["the primary key constraint"] * (change.column.casefold() in map(str.casefold, key))
+        if isinstance(change, Convert):
+            found += rewrite.row_policies(self.client, table)
+            if not bigquery_types.changes_in_place(change.old, change.new):
+                found += rewrite.would_lose(self.client, table, change.column)
+        return found
+
+    def is_quiet(self, ref: TableRef) -> bool:
+        """A clone omits the streaming buffer, and the rewrite of a killed try would undo whatever came after it."""
+        running = self._jobs.running_queries(datetime.now(UTC) - timedelta(seconds=SCRATCH_SECONDS)).values()
+        if any(sql.startswith(rewrite.opening(self, ref)) for sql in running):
+            return False
+        table = self._get(ref)
+        return table is None or table.streaming_buffer is None
+
+    def detect_columns(self, path: Path, file_format: str, beside: TableRef) -> tuple[LiveColumn, ...]:
+        scratch = bigquery.Table(tables.reference(replace(beside, name=SCRATCH_PREFIX + uuid.uuid4().hex)))
+        scratch.expires = datetime.now(UTC) + timedelta(seconds=SCRATCH_SECONDS)
+        config = bigquery.LoadJobConfig(autodetect=True, write_disposition="WRITE_TRUNCATE", labels=LABELS)
+        config.source_format = "PARQUET" if file_format == "parquet" else "NEWLINE_DELIMITED_JSON"
+        if file_format == "parquet":
+            config.decimal_target_types = ["NUMERIC", "BIGNUMERIC"]
+        self.client.create_table(scratch, exists_ok=True)
+        try:
+            with path.open("rb") as file:
+                self.client.load_table_from_file(file, scratch, job_config=config).result()
+            return tables.live_table(beside, self.client.get_table(scratch)).columns
+        finally:
+            self.client.delete_table(scratch, not_found_ok=True)
+
+    def _resource(self, ref: TableRef) -> dict[str, Any]:
+        return table.to_api_repr() if (table := self._described(ref)) else {}
+
+    def _field(self, ref: TableRef, column: str) -> Field:
+        return by_name(self._resource(ref).get("schema", {}).get("fields", ())).get(column.lower(), {})
+
     def _in_batches(self, ref: TableRef, update: str) -> list[str]:
         return [f"{update} AND {batch}" for batch in self._batches(ref)] or [update + self.all_rows(ref, "t")]
 
@@ -210,7 +305,7 @@ class BigQuery(Warehouse):
 
     def append_rows(self, ref: TableRef, columns: Mapping[str, type], rows: Sequence[Mapping[str, Any]]) -> None:
         # A load job is free, creates the table, and works where DML does not.
-        schema = [bigquery.SchemaField(name, _TYPES[kind]) for name, kind in columns.items()]
+        schema = [bigquery.SchemaField(name, self.sql_types[kind]) for name, kind in columns.items()]
         config = bigquery.LoadJobConfig(schema=schema, write_disposition="WRITE_APPEND", labels=LABELS)
         records = [{k: v.isoformat() if isinstance(v, datetime) else v for k, v in row.items()} for row in rows]
         self.client.load_table_from_json(records, tables.reference(ref), job_config=config).result(timeout=120)

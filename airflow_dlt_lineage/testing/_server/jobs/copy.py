@@ -3,16 +3,17 @@
 import pyarrow as pa
 
 from ..catalog import Ref
-from ..errors import Json, invalid, unsupported
+from ..errors import Json, duplicate, invalid, unsupported
 from ..fields import by_name, walk
 from ..schema_rules import Allowed
 from ..sql.context import Context
+from ..sql.create import copy_of
 from .destination import Destination
 
 
 def run(context: Context, config: Json) -> Json:
     """Copies the rows, and returns the job's statistics."""
-    if (operation := config.get("operationType") or "COPY") not in ("COPY", "OPERATION_TYPE_UNSPECIFIED"):
+    if (operation := config.get("operationType") or "COPY") not in ("COPY", "CLONE", "OPERATION_TYPE_UNSPECIFIED"):
         raise unsupported(f"the copy operation {operation}")
     refs = [Ref.of(given, context.project) for given in config.get("sourceTables") or [config.get("sourceTable", {})]]
     if any("$" in ref.table for ref in refs):
@@ -23,6 +24,12 @@ def run(context: Context, config: Json) -> Json:
             raise invalid(
                 f"{source.ref} is not allowed for this operation because it currently has type {source.type}."
             )
+    if operation == "CLONE":
+        ref = Ref.of(config.get("destinationTable", {}), context.project)
+        if context.find(ref):
+            raise duplicate(f"Table {ref}")
+        context.save(copy_of(sources[0], ref, "CLONE"))
+        return {"copy": {"copiedRows": "0", "copiedLogicalBytes": "0"}}
     if len({tuple((path, f["type"], f["mode"]) for path, f in walk(source.fields)) for source in sources}) > 1:
         raise invalid("All source tables of a copy job must have identical schemas")
     # The API has no schemaUpdateOptions on a copy, and drops a member that it does not know.

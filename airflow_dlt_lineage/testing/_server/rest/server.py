@@ -15,7 +15,7 @@ from ..controls import LOST
 from ..errors import ApiError, Json, unsupported
 from ..jobs.registry import Jobs
 from ..state import State
-from . import control, datasets, jobs, oauth, storage, tables  # noqa: F401  (they register their routes)
+from . import access, control, datasets, jobs, oauth, storage, tables  # noqa: F401  (they register their routes)
 from .routing import ROUTES, Call, Reply
 
 

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+
 from .. import fields as schema
 from .. import partitions
 from ..catalog import Table
 from ..errors import Json, duplicate, invalid, invalid_query, unsupported
 from ..schema_rules import required_addition
-from . import definitions
+from . import column_types, definitions
 from .context import Context, Outcome
 from .tokens import Cursor
 
@@ -109,13 +111,40 @@ class _Change:
             changes = {"defaultValueExpression": cursor.expression()}
         elif cursor.take("DROP DEFAULT"):
             changes = {"defaultValueExpression": None}
-        elif cursor.at("SET DATA TYPE"):
-            raise unsupported("ALTER COLUMN SET DATA TYPE")
+        elif cursor.take("SET DATA TYPE"):
+            new = definitions.column_type(self._context, cursor)
+            if field:
+                self._retype(field, new)
+            return None
         else:
             cursor.expect("SET")
             changes = definitions.options(self._context, cursor, definitions.COLUMN_OPTIONS)
         self._set_fields([definitions.merged(f, changes) if f is field else f for f in self.table.fields])
         return "DROP NOT NULL" if "mode" in changes else None
+
+    def _retype(self, field: Json, new: Json) -> None:
+        name, key = field["name"], self.table.options.get("tableConstraints", {}).get("primaryKey", {})
+        if "fields" in field or field["mode"] == "REPEATED":
+            raise unsupported("SET DATA TYPE on a STRUCT or an ARRAY")
+        if self.table.streaming:
+            raise invalid_query(f"Cannot alter the type of {name}: table {self.table.ref} has a streaming buffer")
+        if name.lower() in map(str.lower, key.get("columns", ())):
+            raise invalid_query(f"Cannot change the type of {name}, which is in a primary key constraint")
+        if not column_types.is_assignable(field, new):
+            raise invalid_query(
+                "ALTER TABLE ALTER COLUMN SET DATA TYPE requires that the existing column type "
+                f"({schema.sql_type(field)}) is assignable to the new type ({schema.sql_type(new)})"
+            )
+        if new["mode"] != field["mode"]:
+            raise invalid_query(f"Field {name} cannot change mode from {field['mode']} to {new['mode']}")
+        if new.get("collation") != field.get("collation"):
+            raise invalid_query(f"Field {name} has changed collation")
+        after = definitions.merged(field, dict.fromkeys(("maxLength", "precision", "scale")) | new)
+        if new["type"] == "FLOAT":  # BigQuery rounds what a FLOAT64 cannot hold
+            position, data = self.table.fields.index(field), self.table.data
+            rounded = pa.array([v if v is None else float(v) for v in data[name].to_pylist()], pa.float64())
+            self.table = replace(self.table, data=data.set_column(position, name, rounded))
+        self._set_fields([after if other is field else other for other in self.table.fields])
 
     def _drop_column(self) -> None:
         field = self._existing()

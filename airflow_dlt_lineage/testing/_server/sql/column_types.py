@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from ..catalog import Table
 from ..errors import Json, invalid_query
-from ..fields import by_name, sql_type
+from ..fields import DECIMALS, by_name, declared_scale, sql_type
 from .binding import Bound
 
 _NUMBERS = ("INTEGER", "NUMERIC", "BIGNUMERIC", "FLOAT")
@@ -73,3 +73,20 @@ def _widens(column: str, value: str) -> bool:
     if column in _NUMBERS and value in _NUMBERS:
         return _NUMBERS.index(value) <= _NUMBERS.index(column)
     return column == value or (column, value) == ("DATETIME", "DATE")
+
+
+def is_assignable(old: Json, new: Json) -> bool:
+    """Whether SET DATA TYPE takes a column from one type to the other: a wider number, or looser parameters."""
+    if old["type"] != new["type"] and not (old["type"] in _NUMBERS and _widens(new["type"], old["type"])):
+        return False
+    if old["type"] in DECIMALS and new["type"] in DECIMALS:
+        return declared_scale(old) <= declared_scale(new) and _whole_digits(old) <= _whole_digits(new)
+    if old["type"] == "INTEGER" and new["type"] in DECIMALS:
+        return _whole_digits(new) >= 19
+    return float(old.get("maxLength", "inf")) <= float(new.get("maxLength", "inf"))
+
+
+def _whole_digits(field: Json) -> int:
+    if "precision" in field:
+        return int(field["precision"]) - declared_scale(field)
+    return 29 if field["type"] == "NUMERIC" else 38

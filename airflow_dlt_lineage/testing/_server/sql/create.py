@@ -1,10 +1,11 @@
 """CREATE and DROP."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from .. import fields as schema
 from .. import partitions, rows
-from ..catalog import Ref, Table, now_ms
+from ..catalog import Ref, Table
 from ..errors import Json, duplicate, invalid, invalid_query, unsupported
 from . import definitions
 from .binding import select
@@ -48,8 +49,7 @@ def create(context: Context, cursor: Cursor) -> Outcome:
 def _definition(context: Context, cursor: Cursor, ref: Ref, kind: str) -> Table:
     if source := next((word for word in ("LIKE", "CLONE", "COPY") if cursor.take(word)), None):
         model = context.get(context.ref(cursor.path()))
-        data = model.data.slice(0, 0) if source == "LIKE" else model.data
-        table = replace(model, ref=ref, data=data, created=now_ms(), streaming_until=0)
+        table = copy_of(model, ref, source)
     else:
         table = _columns(context, cursor, ref) if cursor.take("(") else Table.empty(ref, [], {})
     options = dict(table.options)
@@ -64,6 +64,25 @@ def _definition(context: Context, cursor: Cursor, ref: Ref, kind: str) -> Table:
         changes = definitions.options(context, cursor, definitions.TABLE_OPTIONS)
         options = definitions.with_table_options(options, changes)
     return replace(table, options=options)
+
+
+def copy_of(model: Table, ref: Ref, how: str) -> Table:
+    """By LIKE, CLONE or COPY. Rows in the streaming buffer and the table's grants are left behind."""
+    if model.type != "TABLE":
+        raise invalid(f"{model.ref} is not allowed for this operation because it currently has type {model.type}.")
+    left = ("cloneDefinition", "cloneDepth", "iamPolicy", *["rowAccessPolicies"] * (how == "LIKE"))
+    options = {key: value for key, value in model.options.items() if key not in left}
+    if how == "CLONE":
+        options["cloneDepth"] = model.options.get("cloneDepth", 0) + 1
+        if options["cloneDepth"] > 3:
+            raise invalid("Exceeded the maximum depth of 3 for a chain of table clones and snapshots")
+        options["cloneDefinition"] = {
+            "baseTableReference": model.ref.json(),
+            "cloneTime": datetime.now(UTC).isoformat(),
+        }
+    return Table(
+        ref, model.fields, model.data.slice(0, 0 if how == "LIKE" else len(model.data) - model.buffered), options
+    )
 
 
 def _columns(context: Context, cursor: Cursor, ref: Ref) -> Table:

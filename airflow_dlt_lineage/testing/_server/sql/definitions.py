@@ -43,8 +43,8 @@ def column_type(context: Context, cursor: Cursor) -> Json:
             field["primaryKey"] = True
         elif cursor.take("DEFAULT"):
             field["defaultValueExpression"] = cursor.expression("NOT NULL", "OPTIONS")
-        elif cursor.at("COLLATE"):
-            raise unsupported("COLLATE")
+        elif cursor.take("COLLATE"):
+            field["collation"] = unquote(cursor.next().text)
         elif cursor.at("OPTIONS"):
             field = merged(field, options(context, cursor, COLUMN_OPTIONS))
         else:

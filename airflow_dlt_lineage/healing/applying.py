@@ -1,0 +1,64 @@
+"""The one way in which a plan reaches a table: check it against the policy, apply, verify, record."""
+
+import logging
+from collections.abc import Collection
+from functools import partial
+
+from airflow_dlt_lineage.diagnosis import classify
+from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.healing.history import History
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.planning.notices import refusals_of
+from airflow_dlt_lineage.warehouses.base import Warehouse
+
+log = logging.getLogger(__name__)
+
+
+def apply_plan(
+    plan: Plan,
+    warehouse: Warehouse,
+    policy: HealPolicy,
+    history: History,
+    *,
+    trigger: str | None = None,
+    approved_sql: Collection[str] = (),
+    earlier_heals: int | None = None,
+) -> Heal:
+    """``plan`` is rendered. ``earlier_heals`` counts against ``max_heals``; a repair that was asked for has none."""
+    if refusals := plan.refusals or refusals_of(plan.notices, policy.fail_on):
+        raise UnhealableError(*refusals, plan=plan, trigger=trigger)
+    if not plan.changes:
+        return Heal(plan, trigger)
+    _require_leave(plan, policy, trigger, approved_sql, earlier_heals)
+    log.info("Healing %d tables. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
+    try:
+        heal = Healer(warehouse, policy).apply(plan, trigger)
+    except Exception as error:
+        history.failed(plan, classify(error).message)
+        raise
+    history.healed(heal)
+    return heal
+
+
+def _require_leave(
+    plan: Plan, policy: HealPolicy, trigger: str | None, approved_sql: Collection[str], earlier_heals: int | None
+) -> None:
+    first = next((change for change in plan.changes if change.column), plan.changes[0])
+    stop = partial(Refusal, way_out="Run this yourself:", table=str(first.table), column=first.column, sql=plan.sql)
+    apply = advice.setting("apply", "make the changes", plan.sql, mode="apply")
+    if earlier_heals is not None and earlier_heals >= policy.max_heals:
+        cause = f"a heal is needed, and this try has used all that max_heals={policy.max_heals} allows."
+        more = advice.setting("raise_limit", "allow another", plan.sql, max_heals=earlier_heals + 1)
+        raise UnhealableError(stop(cause, code="max_heals", remedies=[more]), plan=plan, trigger=trigger)
+    if policy.mode == "dry_run":
+        refusal = stop("a heal is needed, and this is a dry run.", code="dry_run", remedies=[apply])
+        raise UnhealableError(refusal, plan=plan, trigger=trigger)
+    if policy.mode == "ask" and not set(plan.sql) <= set(approved_sql):
+        cause, way_out = "a heal is needed, and the policy asks for approval.", "Approve this SQL, or run it yourself:"
+        refusal = stop(cause, way_out=way_out, code="approval_needed", remedies=[apply])
+        raise ApprovalNeeded(refusal, plan=plan, trigger=trigger)

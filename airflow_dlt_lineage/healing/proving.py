@@ -1,0 +1,61 @@
+"""Asks the warehouse what a draft of a plan depends on, before any of it is applied."""
+
+from dataclasses import replace
+
+from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
+from airflow_dlt_lineage.model.changes import Backfill
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.planning.findings import Draft, Proof
+from airflow_dlt_lineage.planning.situation import Obstacles
+from airflow_dlt_lineage.warehouses.base import Warehouse
+
+#: Remedies that permit a change of the same kind, whose SQL is known before it is permitted.
+_PERMITS = ("widen", "convert")
+
+
+def obstacles_to(warehouse: Warehouse, plan: Plan) -> Obstacles:
+    return {change: found for change in plan.changes if (found := tuple(warehouse.obstacles(change)))}
+
+
+def is_full(warehouse: Warehouse, fill: Backfill) -> bool:
+    nulls = f"{warehouse.quote(fill.column)} IS NULL{warehouse.all_rows(fill.table)}"
+    return not warehouse.exists(f"{warehouse.table(fill.table)} WHERE {nulls}")
+
+
+def proven(warehouse: Warehouse, draft: Draft) -> Plan:
+    """The plan, rendered; or refused. A proof that fails takes the place of its column's other refusals."""
+    failed: dict[tuple[str | None, str | None], Refusal] = {}
+    for proof in draft.proofs:
+        if (str(proof.table), proof.column) not in failed and (refusal := _failure(warehouse, proof)):
+            failed[str(proof.table), proof.column] = refusal
+    plan = draft.plan
+    standing = (r for r in plan.refusals if (r.table, r.column) not in failed)
+    refusals = (*failed.values(), *(_with_sql(warehouse, plan, refusal) for refusal in standing))
+    return replace(plan, refusals=refusals) if refusals else warehouse.render(plan)
+
+
+def _failure(warehouse: Warehouse, proof: Proof) -> Refusal | None:
+    if (sql := proof.sql(warehouse)) is None:
+        return None
+    try:
+        count = int(warehouse.query(sql)[0][0] or 0)
+    except Exception as error:
+        diagnosis = classify(error)
+        if diagnosis.verdict is not Verdict.PERMANENT and diagnosis.kind is not Kind.MISSING_COLUMN:
+            raise
+        cause = f"the stored rows could not be checked for this change: {diagnosis.message}"
+        way_out = "Correct what the message names, or take the column out of the policy, and rerun. The check was:"
+        return Refusal(cause, way_out, str(proof.table), proof.column, [sql], code="check_failed")
+    return proof.refusal(count, warehouse) if count else None
+
+
+def _with_sql(warehouse: Warehouse, plan: Plan, refusal: Refusal) -> Refusal:
+    def completed(remedy: Remedy) -> Remedy:
+        if remedy.name not in _PERMITS:
+            return remedy
+        name = (refusal.table or "").rpartition(".")[2]
+        changes = (c for c in plan.changes if (c.kind, c.table.name, c.column) == (remedy.name, name, refusal.column))
+        return replace(remedy, sql=warehouse.render(Plan(tuple(changes))).sql)
+
+    return replace(refusal, remedies=tuple(map(completed, refusal.remedies)))

@@ -1,0 +1,76 @@
+"""Looks for NULLs in a package's files, where the warehouse would find them too late, or not at all."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+
+from airflow_dlt_lineage.loading.notices.file_columns import _READERS
+from airflow_dlt_lineage.loading.packages import Package
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.schema import Chain, Role, WantedTable
+from airflow_dlt_lineage.planning.keys import merge_keys
+from airflow_dlt_lineage.planning.old_rows import declared_for
+
+#: dlt writes these into every row that it normalizes itself.
+_IN_EVERY_ROW = {Role.LOAD_ID, Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY}
+
+
+def broken_not_nulls(
+    package: Package, policy: HealPolicy, may_accept_null_key: Callable[[Chain], bool]
+) -> Iterator[tuple[str, str]]:
+    """dlt's names of each table and NOT NULL column that has a NULL. CSV files do not show one.
+
+    Read are the tables that the load empties first, keys that are nullable in the table, and renamed columns.
+    """
+    files: dict[str, list[tuple[Path, str]]] = {}
+    for file in package.files():
+        files.setdefault(file.name.table_name, []).append((file.path, file.name.file_format))
+    fold, unfinished = package.client.capabilities.casefold_identifier, package.unfinished_roots()
+    for root, chain in package.chains.items():
+        for name, table in zip(package.tables[root], chain.tables, strict=True):
+            if name not in files or root not in unfinished or root in package.dropped:
+                continue
+            is_parquet = any(file_format == "parquet" for _, file_format in files[name])
+            watched = _watched(policy, chain, table, may_accept_null_key(chain), is_parquet=is_parquet)
+            columns = [column for column in package.schema.tables[name]["columns"] if fold(column) in watched]
+            yield from ((name, column) for column in sorted(_with_null(files[name], columns)))
+
+
+def _watched(policy: HealPolicy, chain: Chain, table: WantedTable, has_open_key: bool, *, is_parquet: bool) -> set[str]:
+    required = [c for c in table.columns if not c.nullable and (is_parquet or c.roles.isdisjoint(_IN_EVERY_ROW))]
+    if chain.truncated or (not chain.keeps_rows and not table.staging):
+        return {c.name for c in required}
+    keys = merge_keys(chain) if has_open_key and table is chain.root else ()
+    old_names = {declared.mark.source for declared in declared_for(policy, table)}
+    return {c.name for c in required if c in keys or c.name.casefold() in old_names}
+
+
+def _with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> set[str]:
+    unseen = {column.casefold(): column for column in columns}
+    for path, file_format in files:
+        if not unseen:
+            break
+        if file_format == "parquet":
+            full = _full_in_parquet(path, unseen)
+            unseen = {name: column for name, column in unseen.items() if name in full}
+        elif file_format in ("jsonl", "insert_values"):
+            sought = set(unseen.values())
+            for present in _READERS[file_format](path, sought):
+                if not sought.issubset(present):
+                    sought &= {unseen[name] for name in map(str.casefold, present) if name in unseen}
+                    if not sought:
+                        break
+            unseen = {name: column for name, column in unseen.items() if column in sought}
+    return set(columns) - set(unseen.values())
+
+
+def _full_in_parquet(path: Path, folded: Collection[str]) -> set[str]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        if not file.metadata.num_rows:
+            return set(folded)
+        fields = [field for field in file.schema_arrow if field.name.casefold() in folded]
+        full, optional = {field.name for field in fields}, [field.name for field in fields if field.nullable]
+        for batch in file.iter_batches(columns=optional) if optional else ():
+            full -= {name for name in optional if batch[name].null_count}
+    return set(map(str.casefold, full))

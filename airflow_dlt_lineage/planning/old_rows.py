@@ -1,0 +1,196 @@
+"""The fills and renames that a policy declares for the rows that a table already holds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.changes import Change, Convert, Fill, Rename, Widen
+from airflow_dlt_lineage.model.changes.convert import can_convert
+from airflow_dlt_lineage.model.dialect import Dialect
+from airflow_dlt_lineage.model.marks import Mark
+from airflow_dlt_lineage.model.policy import HealPolicy, last_part, names_column
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, Role, WantedColumn, WantedTable, Write
+from airflow_dlt_lineage.model.values import Sql, Value, as_text
+from airflow_dlt_lineage.planning import remedies
+from airflow_dlt_lineage.planning.column_types import survival
+from airflow_dlt_lineage.planning.findings import Finding, Proof
+from airflow_dlt_lineage.planning.situation import Situation
+
+#: Values that only the loader can work out.
+_THE_LOADERS = {Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY, Role.VALIDITY}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A fill or a rename whose column the load has."""
+
+    mark: Mark
+    column: WantedColumn
+    value: Value | Sql | None = None
+
+
+def declared_for(policy: HealPolicy, table: WantedTable) -> list[Declared]:
+    """Renames first, each before one that continues it. Of two fills for a column, the first counts."""
+    found: dict[Mark, Declared] = {}
+    for name, new in policy.rename_columns.items():
+        if names_column([name], table.ref, last_part(name)) and (column := table.column(new)):
+            mark = Mark(table.ref.name, column.name.casefold(), "renamed", last_part(name).casefold())
+            found[mark] = Declared(mark, column)
+    next_name = {mark.source: mark.column_name for mark in found}
+
+    def renames_after(declared: Declared) -> int:
+        name, count = declared.mark.column_name, 0
+        while name in next_name and count < len(next_name):
+            name, count = next_name[name], count + 1
+        return count
+
+    found = {d.mark: d for d in sorted(found.values(), key=renames_after, reverse=True)}
+    for name, value in policy.fill_columns.items():
+        if names_column([name], table.ref, last_part(name)) and (column := table.column(last_part(name))):
+            mark = Mark(table.ref.name, column.name.casefold(), "filled")
+            found.setdefault(mark, Declared(mark, column, value))
+    return list(found.values())
+
+
+def due_for(situation: Situation, policy: HealPolicy, chain: Chain, table: WantedTable) -> list[Declared]:
+    """Those that have not happened, and have rows and an old column to work on."""
+    if not situation.keeps_rows(chain, table):
+        return []
+    due: list[Declared] = []
+    for declared in declared_for(policy, table):
+        source = declared.mark.source
+        has_source = situation.live[table.ref].column(source) or any(d.mark.column_name == source for d in due)
+        if declared.mark not in situation.marks and (has_source or not source):
+            due.append(declared)
+    return due
+
+
+def value_findings(
+    situation: Situation, policy: HealPolicy, chain: Chain, table: WantedTable, typed: Sequence[Finding]
+) -> Iterator[Finding]:
+    """``typed`` are the findings about the table's columns, whose changes come first."""
+    earlier = [finding for finding in typed if isinstance(finding, Change) and finding.table == table.ref]
+    for declared in due_for(situation, policy, chain, table):
+        live, column = situation.live[table.ref], declared.column
+        change = _change(declared, table, live, earlier)
+        what = "given the values of its old name" if declared.mark.source else "filled"
+        if isinstance(change, Refusal):
+            yield change
+        elif names_column(policy.protect_columns, table.ref, column.name):
+            yield remedies.protected_refusal(policy, table.ref, column.name, what)
+        elif obstacles := situation.obstacles.get(change):
+            yield remedies.blocked_refusal(table.ref, column.name, what, obstacles)
+        else:
+            yield change
+            yield from _proofs(chain, live, column, change, tuple(earlier))
+            earlier.append(change)
+
+
+def value_after(dialect: Dialect, live: LiveTable, changes: Sequence[Change], column: str) -> str | None:
+    """SQL, over the table as it is, for what a column will hold after these changes; ``None`` if only NULL."""
+    value = dialect.quote(found.name) if (found := live.column(column)) else None
+    for position, change in enumerate(changes):
+        if (change.column or "").casefold() != column.casefold():
+            continue
+        if isinstance(change, Convert) and value:
+            value = dialect.try_cast(value, change.old, change.new)
+        elif isinstance(change, Fill | Rename):
+            given = _given(dialect, live, changes[:position], change)
+            value = f"COALESCE({value}, {given})" if value and given else value or given
+    return value
+
+
+def ids_depend_on(chain: Chain, column: WantedColumn) -> str | None:
+    """Why the ids of stored rows would be wrong if this column got values, if they would."""
+    own_version = any(c.name != chain.id_column for c in chain.root.with_role(Role.ROW_VERSION))
+    if chain.write is Write.SCD2 and not own_version:
+        return "scd2 knows a version by a hash of the row as it arrived, so unchanged rows would get another version"
+    if chain.write.hashes_keys and chain.nested and Role.PRIMARY_KEY in column.roles:
+        return f"{chain.write} finds nested rows by a hash of the key as it arrived, so they would go stale"
+    return None
+
+
+def _given(dialect: Dialect, live: LiveTable, earlier: Sequence[Change], change: Fill | Rename) -> str | None:
+    if isinstance(change, Fill):
+        return change.value_sql(dialect)
+    source = value_after(dialect, live, earlier, change.source)
+    return source and change.carried(source, dialect)
+
+
+def _change(
+    declared: Declared, table: WantedTable, live: LiveTable, earlier: Sequence[Change]
+) -> Fill | Rename | Refusal:
+    column, value, source = declared.column, declared.value, declared.mark.source
+    name, new = _as_planned(table, live, earlier, column.name)
+
+    def refusal(cause: str) -> Refusal:
+        way_out = f"Correct HealPolicy({'rename' if source else 'fill'}_columns=…) and rerun."
+        return Refusal(cause, way_out, str(table.ref), name, code="bad_rename" if source else "bad_fill")
+
+    if column.roles & _THE_LOADERS or (Role.ROW_VERSION in column.roles and not source):
+        return refusal(f"the policy gives values to the {min(column.roles)}, which only a load can work out.")
+    if source:
+        source, old = _as_planned(table, live, earlier, source)
+        if old.family != new.family and (column.roles or not can_convert(old, new)):
+            return refusal(f"its old name {source} has {old.sql} and it has {new.sql}: rename first, then convert.")
+        return Rename(table.ref, name, source, old, new)
+    if isinstance(value, Sql):
+        return Fill(table.ref, name, new, value.expression, is_sql=True)
+    if value is None or (text := as_text(value, new)) is None:
+        return refusal(f"the policy fills it with {value!r}, which {new.sql} cannot hold exactly.")
+    return Fill(table.ref, name, new, text)
+
+
+def _as_planned(table: WantedTable, live: LiveTable, changes: Sequence[Change], name: str) -> tuple[str, DataType]:
+    """A column's name and type once the table's types have been changed."""
+    found = live.column(name) or table.column(name)
+    assert found
+    retyped = (c.new for c in changes if isinstance(c, Convert | Widen) and c.column == found.name)
+    return found.name, next(retyped, found.type)
+
+
+def _proofs(
+    chain: Chain, live: LiveTable, column: WantedColumn, change: Fill | Rename, earlier: Sequence[Change]
+) -> Iterator[Proof]:
+    ref = live.ref
+
+    def rows_to_change(dialect: Dialect) -> str:
+        now, given = value_after(dialect, live, earlier, column.name), _given(dialect, live, earlier, change)
+        where = f"{now or 'NULL'} IS NULL AND {given or 'NULL'} IS NOT NULL"
+        return f"FROM {dialect.table(ref)} WHERE {where}{dialect.all_rows(ref)}"
+
+    if why := ids_depend_on(chain, column):
+        setting = f"HealPolicy({change.kind}_columns=…)"
+        yield Proof(
+            ref,
+            change.column,
+            lambda dialect: f"SELECT COUNT(*) {rows_to_change(dialect)}",
+            lambda rows, _: Refusal(
+                f"the policy would change {rows:,} stored rows, but {why}.",
+                f"Take the column out of {setting} and rerun.",
+                str(ref),
+                change.column,
+                code="hashed_key",
+                remedies=[advice.refresh()],
+            ),
+        )
+    if isinstance(change, Rename) and (source := live.column(change.source)):
+        if not change.new.holds(source.type) or change.new.family != source.type.family:
+            yield survival(ref, source.name, source.type, change.new)
+    elif isinstance(change, Fill) and change.is_sql:
+        yield Proof(
+            ref,
+            change.column,
+            lambda dialect: (
+                f"SELECT COUNT(*) {rows_to_change(dialect)} AND "
+                f"{dialect.try_cast(change.value_sql(dialect), change.type, change.type)} IS NULL"
+            ),
+            lambda rows, _: Refusal(
+                f"the policy's expression gives {rows:,} values that {change.type.sql} cannot hold.",
+                "Correct HealPolicy(fill_columns=…) and rerun.",
+                str(ref),
+                change.column,
+                code="bad_fill",
+            ),
+        )

@@ -1,0 +1,96 @@
+"""Refusals and remedies that the planners share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.schema import DataType, TableRef
+
+UNDO = "Undo the change in the source"
+#: The waiting load holds the rows as they were extracted, so a correction reaches only a new extraction.
+CORRECT = "Correct the source so that it can be extracted again"
+
+
+def name_of(table: TableRef | str, column: str) -> str:
+    """As a policy names a column."""
+    return f"{table.name if isinstance(table, TableRef) else table}.{column}"
+
+
+def relax(policy: HealPolicy, table: TableRef | str, column: str, loses: str | None = None) -> Remedy:
+    columns = [*dict.fromkeys((*policy.relax_columns, name_of(table, column)))]
+    return advice.setting("relax", "allow NULL there", loses=loses, relax_columns=columns)
+
+
+def unprotect(policy: HealPolicy, table: TableRef | str, *columns: str) -> Remedy:
+    others = [p for p in policy.protect_columns if not any(names_column([p], table, column) for column in columns)]
+    return advice.setting("unprotect", "let the column be changed", protect_columns=others)
+
+
+def allow_relaxing(policy: HealPolicy, table: TableRef | str, *columns: str) -> Remedy:
+    if policy.drop_not_null:
+        return unprotect(policy, table, *columns)
+    return advice.setting("relax", "let NOT NULL be dropped", drop_not_null=True)
+
+
+def widen() -> Remedy:
+    return advice.setting("widen", "widen the column", widen_types=True)
+
+
+def convert(policy: HealPolicy, table: TableRef, column: str, *, with_backup: bool) -> Remedy:
+    columns = [*policy.convert_columns, name_of(table, column)]
+    remedy = advice.setting("convert", "convert the stored values, which are checked first", convert_columns=columns)
+    effects = "Queries and views that count on the old type must be changed."
+    if with_backup:
+        effects += (
+            f" The table is cloned for {policy.keep_backups_days} days and may be written again, so stop its other "
+            "writers. A wildcard query that also matches a table with the old type will fail."
+        )
+    return replace(remedy, summary=f"{remedy.summary} {effects}")
+
+
+def fill(table: TableRef, column: str) -> Remedy:
+    """Only the user knows the value. ``HealPolicy`` rejects the ``None`` that stands for it."""
+    name = name_of(table, column)
+    summary = f"To give the stored rows a value there, set HealPolicy(fill_columns={{{name!r}: …}}) and rerun."
+    return Remedy("fill", summary, policy={"fill_columns": {name: None}})
+
+
+def rename(policy: HealPolicy, table: TableRef, old: str, new: str) -> Remedy:
+    columns = {**policy.rename_columns, name_of(table, old): new}
+    return advice.setting("rename", f"copy {old} to it, if that is its old name", rename_columns=columns)
+
+
+def protected_refusal(policy: HealPolicy, table: TableRef, column: str, what: str, *above: str) -> Refusal:
+    """``above`` are the records that the column is in."""
+    return Refusal(
+        f"the column must be {what}, and the policy protects it (protect_columns).",
+        "Make that change yourself and rerun.",
+        str(table),
+        column,
+        code="protected",
+        remedies=[unprotect(policy, table, column, *above)],
+    )
+
+
+def blocked_refusal(table: TableRef, column: str, what: str, obstacles: Sequence[str]) -> Refusal:
+    return Refusal(
+        f"the column must be {what}, which is blocked by, or would lose, {' and '.join(obstacles)}.",
+        "We never drop these. Remove them, rerun and put them back; or make the change yourself and rerun.",
+        str(table),
+        column,
+        code="blocked",
+    )
+
+
+def lossy_refusal(table: TableRef, column: str, old: DataType, new: DataType, lost: int) -> Refusal:
+    return Refusal(
+        f"the table has {old.sql} and the load brings {new.sql}, in which {lost:,} stored "
+        f"{'value' if lost == 1 else 'values'} would not survive.",
+        "Correct those values in the table and rerun.",
+        str(table),
+        column,
+        code="lossy",
+        remedies=[advice.set_aside(f"Declare a type that holds them, such as {old.sql}"), advice.refresh()],
+    )
