@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-_ALL = ("parsing", "healthy", "tasks", "healed", "backfill", "planning", "parallel", "classifying")
+_ALL = ("parsing", "healthy", "tasks", "healed", "backfill", "rewrite", "planning", "parallel", "classifying")
 _ON_REQUEST = ("backfill_long",)
 _FOREIGN = ("AIRFLOW", "DLT_", "GOOGLE_", "DESTINATION__", "PROVIDERS__", "RUNTIME__", "PYTHONDONTWRITEBYTECODE")
 

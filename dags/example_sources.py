@@ -34,6 +34,10 @@ def orders(rows: list[dict], primary_key: list[str]) -> dlt.sources.DltResource:
     return dlt.resource(rows, name="orders", primary_key=primary_key, write_disposition="merge")
 
 
+def priced_orders(rows: list[dict], key: list[str], scale: int) -> dlt.sources.DltResource:
+    return orders(rows, key).apply_hints(columns={"price": {"data_type": "decimal", "precision": 10, "scale": scale}})
+
+
 def plain_destination() -> dlt.destinations.bigquery:
     """BigQuery for plain dlt, which cannot take the hook's credentials as they are, and gets a token instead."""
     from airflow.providers.google.common.hooks.base_google import GoogleBaseHook

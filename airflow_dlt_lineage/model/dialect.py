@@ -13,7 +13,8 @@ class Dialect(Protocol):
 
     def literal(self, text: str) -> str: ...
 
-    def table(self, ref: TableRef) -> str: ...
+    def table(self, ref: TableRef) -> str:
+        """Give it an alias to read its columns: to BigQuery, a column named like its table is the whole row."""
 
     def all_rows(self, ref: TableRef, alias: str = "") -> str: ...
 

@@ -63,7 +63,7 @@ def ways_to_a_key(
 def _no_nulls(live: LiveTable, changes: Sequence[Change], column: WantedColumn, ways: Sequence[Remedy]) -> Proof:
     def sql(dialect: Dialect) -> str:
         value = value_after(dialect, live, changes, column.name) or "NULL"
-        return f"SELECT COUNT(*) FROM {dialect.table(live.ref)} WHERE {value} IS NULL{dialect.all_rows(live.ref)}"
+        return f"SELECT COUNT(*) FROM {dialect.table(live.ref)} AS _t WHERE {value} IS NULL{dialect.all_rows(live.ref)}"
 
     def refusal(rows: int, _: Dialect) -> Refusal:
         return Refusal(
@@ -84,7 +84,7 @@ def _no_duplicates(live: LiveTable, changes: Sequence[Change], key: Sequence[str
         was_null = " OR ".join(f"{dialect.quote(name)} IS NULL" if live.column(name) else "1 = 1" for name in changed)
         rows = (
             f"SELECT {values}, CASE WHEN {was_null} THEN 1 ELSE 0 END AS is_filled "
-            f"FROM {dialect.table(live.ref)} WHERE 1 = 1{dialect.all_rows(live.ref)}"
+            f"FROM {dialect.table(live.ref)} AS _t WHERE 1 = 1{dialect.all_rows(live.ref)}"
         )
         shared = (
             f"SELECT COUNT(*) AS n FROM ({rows}) AS r GROUP BY {', '.join(f'k{n}' for n in range(len(key)))} "

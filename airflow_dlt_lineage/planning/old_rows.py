@@ -158,7 +158,7 @@ def _proofs(
     def rows_to_change(dialect: Dialect) -> str:
         now, given = value_after(dialect, live, earlier, column.name), _given(dialect, live, earlier, change)
         where = f"{now or 'NULL'} IS NULL AND {given or 'NULL'} IS NOT NULL"
-        return f"FROM {dialect.table(ref)} WHERE {where}{dialect.all_rows(ref)}"
+        return f"FROM {dialect.table(ref)} AS _t WHERE {where}{dialect.all_rows(ref)}"
 
     if why := ids_depend_on(chain, column):
         setting = f"HealPolicy({change.kind}_columns=…)"

@@ -241,3 +241,24 @@ def test_a_wrong_name_lists_the_pipelines_and_creates_none(site, cli):
     assert answer.code == 2
     assert "(found: shop)" in answer.err
     assert not (folder / "shpo").exists()
+
+
+@only("duckdb")
+def test_plan_and_apply_take_the_settings_that_move_types_and_names(site, on_site, tmp_path):
+    site.plain(dlt.resource([{"id": 1, "mail": "a", "v": 7}], name="t"))
+    rows = [{"id": 2, "email": "b", "v": "007", "region": "us", "twice": 0}]
+    with pytest.raises(UnhealableError):
+        site.heal(dlt.resource(rows, name="t", columns={"v": {"data_type": "text"}}))
+    assert "convert_columns is --convert-column" in on_site("plan").out
+    options = (
+        "--convert-column t.v --rename-column t.mail=email --fill-column t.region=e=u --fill-column-sql t.twice=2*id"
+    )
+
+    assert on_site("plan", *options.split(), "--out", tmp_path / "plan.json").code == 1
+    assert not site.columns("_dlt_schema_marks")
+    assert on_site("apply", "--plan", tmp_path / "plan.json").code == 0
+
+    assert site.sql("SELECT v, email, region, twice FROM {t} ORDER BY id") == [
+        ("7", "a", "e=u", 2),
+        ("007", "b", "us", 0),
+    ]

@@ -70,13 +70,13 @@ def test_a_type_reads_back_as_dlt_wrote_it(target, warehouse, make, data_type):
     )
     apply(warehouse, AddColumn(ref, "b", sql))
     wanted, live = warehouse.parse_type(sql), warehouse.inspect([ref])[ref].column("b").type
-    assert (live.family, live.scale) == (wanted.family, wanted.scale)
+    assert (live.family, live.scale, live.size) == (wanted.family, wanted.scale, wanted.size)
 
 
 @pytest.mark.parametrize("name", ["select", "größe", "名前"])
 def test_a_plan_with_odd_names_applies_twice_and_rewrites_no_value(warehouse, make, text, name):
     parents = make(f"{name}_p", ["id", "root"], [["p1", "r1"], ["p1", "r1"], ["p2", "r2"]])
-    children = make(name, ["from", "order"], [["p1", "x"], ["p2", "x"], ["gone", "x"]])
+    children = make(f"{name}_c", ["from", "order"], [["p1", "x"], ["p2", "x"], ["gone", "x"]])
     changes = (
         AddColumn(children, name, text),
         DropNotNull(children, "order", text),

@@ -16,7 +16,7 @@ ROWS = [{"a": None}]
 @pytest.mark.parametrize(
     ("had", "brought", "words"),
     [
-        (field("x"), field("x", kind="INTEGER"), "Types are never changed"),
+        (field("x"), field("x", kind="INTEGER"), "types are never converted"),
         (field("x"), field("x", "REPEATED"), "to or from REPEATED"),
         (field("x", "REPEATED"), required("x"), "to or from REPEATED"),
     ],

@@ -69,7 +69,7 @@ def test_like_another_table(db, relax):
         ("events_*", {"columns": ["b", "typo"]}, "column typo: there is no such column"),
         ("events_*", {"columns": ["b", "r"]}, "REPEATED"),
         ("events_*", {"columns": ["b"], "policy": HealPolicy(protect_columns=["events_2.b"])}, "protect_columns"),
-        ("events_*", {"like": "model"}, "Types are never changed"),
+        ("events_*", {"like": "model"}, "types are never converted"),
         ("events_view", {"columns": ["b"]}, "this is a view"),
         ("Events_*", {"columns": ["b"]}, "no table matches"),
         ("gone", {"columns": ["b"]}, "no such table"),

@@ -183,7 +183,7 @@ def test_a_type_that_the_table_cannot_hold_is_refused(site, after, value):
     before = {"data_type": "decimal", "precision": 10, "scale": 2}
     site.plain(users([{"id": 1, "price": Decimal("1.50")}], {"price": before}))
     with pytest.raises(UnhealableError, match="column price: the table has"):
-        site.heal(users([{"id": 2, "price": value}], {"price": after}))
+        site.heal(users([{"id": 2, "price": value}], {"price": after}), HealPolicy(widen_types=False))
     assert site.counts("users") == [1]
 
     site.heal(users([{"id": 2, "price": value}], {"price": after}), refresh="drop_resources")

@@ -4,6 +4,7 @@ from airflow_dlt_lineage import HealPolicy, UnhealableError
 from airflow_dlt_lineage.loading.api import run_load
 from airflow_dlt_lineage.model.attempt import Attempt
 from tests.support.shop import TABLES, orders, shop
+from tests.support.sites import only
 
 
 def test_heals_and_refusals_are_recorded_with_who_and_what(site):
@@ -41,3 +42,26 @@ def test_heals_and_refusals_are_recorded_with_who_and_what(site):
     assert (parts["bytes_billed"] > 0) == site.is_bigquery
     assert items["event_id"] == parts["event_id"]
     assert (refusal["outcome"], refusal["table_name"]) == ("refused", f"{site.dataset}.orders")
+
+
+@only("bigquery")
+def test_a_record_that_meets_a_rate_limit_is_written_again(site, bq):
+    site.plain(shop(orders([1], depth=1)))
+    bq.fail(
+        "load",
+        "_dlt_schema_heals",
+        status=403,
+        reason="rateLimitExceeded",
+        message="Exceeded rate limits: too many table update operations for this table",
+    )
+    site.heal(shop(orders([2], depth=1), "delete-insert"))
+    assert [row["outcome"] for row in site.history()] == ["healed"]
+
+
+@only("duckdb")
+def test_the_first_releases_words_still_mark_a_table_as_shared(site):
+    site.plain(shop(orders([1], depth=1)))
+    site.heal(shop(orders([2], depth=1), "delete-insert"))
+    site.sql("UPDATE {_dlt_schema_heals} SET detail = 'x. It is searched for NULL root keys before every merge.'")
+    site.sql("UPDATE {orders__items} SET _dlt_root_id = NULL")
+    assert site.heal(shop(orders([1], "b", 1), "delete-insert")).heals[0].rows_backfilled == 4

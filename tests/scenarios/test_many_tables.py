@@ -64,7 +64,7 @@ def test_requests_do_not_grow_with_the_tables_that_need_nothing(site, bq):
 
 @only("bigquery")
 def test_a_healthy_run_asks_for_no_outline(site, bq):
-    site.plain(old(True), old(True))
+    site.heal(old(True))
     bq.reset()
     site.heal(old(True))
     assert not [r.sql for r in bq.requests() if r.labels]

@@ -1,18 +1,32 @@
 """SQL Server's SQL, read by a T-SQL parser. No server takes part."""
 
 from datetime import datetime
-from types import SimpleNamespace
+from functools import partial
 
+import pytest
 import sqlfluff
 import sqlglot
 from sqlglot import exp
 
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull, Lookup
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Convert, DropNotNull, Fill, Lookup, Widen
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.warehouses.mssql import SqlServer
 
-SERVER = SqlServer(SimpleNamespace(cursor=lambda: None))
+
+class Connection:
+    """Notes what it is sent, and describes every column as ``extras`` does: collation, SPARSE and mask."""
+
+    def __init__(self, *extras):
+        self.autocommit, self.sent, self.rowcount = True, [], 0
+        self.cursor, self.fetchall = lambda: self, lambda: [extras] if "masking_function" in self.sent[-1][0] else []
+        self.commit, self.rollback = (partial(self.execute, name) for name in ("commit()", "rollback()"))
+
+    def execute(self, sql):
+        self.sent.append((sql, self.autocommit))
+
+
+SERVER = SqlServer(Connection("Latin1_General_CS_AS", False, None))
 CHILD, PARENT = TableRef("shop", "odd]name"), TableRef("shop", "order")
 
 
@@ -61,3 +75,31 @@ def test_types_are_compared_without_their_collation():
     ]
     assert families == ["text", "text", "timestamp", "boolean"]
     assert SERVER.parse_type("decimal(38,9)").scale == 9
+
+
+def test_a_transaction_is_the_drivers_own():
+    server = SqlServer(connection := Connection())
+    with server.transaction():
+        server.execute("A")
+    with pytest.raises(KeyError), server.transaction():
+        raise KeyError
+    sent = [entry for entry in connection.sent if "LOCK_TIMEOUT" not in entry[0]]
+    assert (sent, connection.autocommit) == ([("A", False), ("commit()", False), ("rollback()", False)], True)
+
+
+def test_a_widened_column_keeps_its_collation_sparseness_and_mask_and_a_masked_one_is_not_converted():
+    server = SqlServer(Connection("Latin1_General_CS_AS", True, 'partial(1, "x", 0)'))
+    old, new = server.parse_type("nvarchar(4) COLLATE Latin1_General_CS_AS"), server.parse_type("nvarchar(9)")
+    alter, mask = server.render(Plan((Widen(PARENT, "v", old, new),))).sql
+    assert alter.endswith("ALTER COLUMN [v] nvarchar(9) COLLATE Latin1_General_CS_AS NULL SPARSE")
+    assert mask.endswith("""ALTER COLUMN [v] ADD MASKED WITH (FUNCTION = 'partial(1, "x", 0)')""")
+    assert server.obstacles(Convert(PARENT, "v", old, server.parse_type("bigint"))) == ["the mask on v"]
+    assert all(isinstance(sqlglot.parse_one(sql, "tsql"), exp.Query) for sql, _ in server.connection.sent)
+
+
+def test_a_conversion_and_a_fill_parse():
+    change = Convert(PARENT, "v", SERVER.parse_type("bigint"), SERVER.parse_type("float"), nullable=False)
+    fill = Fill(PARENT, "region", SERVER.parse_type("nvarchar(max)"), "it's")
+    statements = [change.losses_sql(SERVER), *SERVER.render(Plan((change, fill))).sql]
+    assert statements[1].endswith("[v] float NOT NULL")
+    assert all(sqlfluff.parse(sql, "tsql") for sql in statements)

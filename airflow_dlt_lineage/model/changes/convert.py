@@ -31,7 +31,7 @@ def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, ne
     back = dialect.try_cast(dialect.try_cast(value, old, new), new, old)
     same = f"{back} = {value}{dialect.exact_collation * (old.family == 'text')}"
     return (
-        f"SELECT COUNT({value}) - COUNT(CASE WHEN {same} THEN 1 END) FROM {dialect.table(table)} "
+        f"SELECT COUNT({value}) - COUNT(CASE WHEN {same} THEN 1 END) FROM {dialect.table(table)} AS _t "
         f"WHERE 1 = 1{dialect.all_rows(table)}"
     )
 

@@ -35,7 +35,7 @@ def rewrite_sql(dialect: Dialect, ref: TableRef, table: Json, types: Mapping[str
     clauses = "".join(_layout(dialect, table)) + _options(_settings(dialect, table))
     return (
         f"{opening(dialect, ref)}{', '.join(columns)}){clauses} "
-        f"AS SELECT {', '.join(values)} FROM {dialect.table(ref)} WHERE TRUE{dialect.all_rows(ref)}"
+        f"AS SELECT {', '.join(values)} FROM {dialect.table(ref)} AS _t WHERE TRUE{dialect.all_rows(ref)}"
     )
 
 

@@ -78,7 +78,7 @@ def copy_of(model: Table, ref: Ref, how: str) -> Table:
             raise invalid("Exceeded the maximum depth of 3 for a chain of table clones and snapshots")
         options["cloneDefinition"] = {
             "baseTableReference": model.ref.json(),
-            "cloneTime": datetime.now(UTC).isoformat(),
+            "cloneTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
     return Table(
         ref, model.fields, model.data.slice(0, 0 if how == "LIKE" else len(model.data) - model.buffered), options
