@@ -94,7 +94,8 @@ class JobHealer:
         except Exception as error:
             if (obstacle := classify(error)).verdict not in (Verdict.FIXABLE, Verdict.PERMANENT):
                 raise
-            refused = UnhealableError(_hopeless(obstacle, ref, "the heal failed: "), trigger=diagnosis.message)
+            stopped = replace(_hopeless(obstacle, ref, "the heal failed: "), code="heal_failed")
+            refused = UnhealableError(stopped, trigger=diagnosis.message)
             raise refused from error
         request = progress.request if planned.schema is None else progress.request.sending(planned.schema)
         return Progress(request, progress.heals + 1), heal

@@ -80,7 +80,7 @@ def rehearse(launcher: Launcher, warehouse: BigQuery, request: Request, beside: 
         yield Scratch(warehouse, ref, filled.fields if filled else ())
     finally:
         if job is not None and job.state != "DONE":
-            Jobs(client, None).cancel([job.job_id])
+            Jobs(client, None).cancel([job.job_id], job.location)
         try:
             client.delete_table(table, not_found_ok=True)
         except GoogleAPICallError as error:

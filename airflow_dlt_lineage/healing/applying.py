@@ -1,7 +1,7 @@
 """The one way in which a plan reaches a table: check it against the policy, apply, verify, record."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from airflow_dlt_lineage.diagnosis import classify
@@ -28,6 +28,7 @@ def apply_plan(
     trigger: str | None = None,
     approved_sql: Collection[str] = (),
     earlier_heals: int | None = None,
+    check_turn: Callable[[], None] = lambda: None,
 ) -> Heal:
     """``plan`` is rendered. ``earlier_heals`` counts against ``max_heals``; a repair that was asked for has none."""
     if refusals := plan.refusals or refusals_of(plan.notices, policy.fail_on):
@@ -37,7 +38,7 @@ def apply_plan(
     _require_leave(plan, policy, trigger, approved_sql, earlier_heals)
     log.info("Healing %d tables. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
     try:
-        heal = Healer(warehouse, policy).apply(plan, trigger)
+        heal = Healer(warehouse, policy, check_turn).apply(plan, trigger)
     except Exception as error:
         history.failed(plan, classify(error).message)
         raise

@@ -30,13 +30,16 @@ _PROGRESS_SECONDS = 30
 
 
 class Healer:
-    def __init__(self, warehouse: Warehouse, policy: HealPolicy) -> None:
+    def __init__(self, warehouse: Warehouse, policy: HealPolicy, check_turn: Callable[[], None] = lambda: None) -> None:
+        """``check_turn`` raises once this run may no longer write."""
+        self._check_turn = check_turn
         self._warehouse = warehouse
         self._policy = policy
 
     def apply(self, plan: Plan, trigger: str | None = None) -> Heal:
         """Safe to repeat, and to run beside another healer of the same tables."""
         if self._warehouse.abilities.transactional_ddl:
+            self._check_turn()
             [done] = self._in_threads([partial(self.patiently, partial(self._all_at_once, plan.steps))])
         else:
             done = self._stage_by_stage(plan)
@@ -80,7 +83,9 @@ class Healer:
             due = dict.fromkeys(step for step in steps if not _all_made(step.changes, live))
             for change in (change for step in due for change in step.changes if isinstance(change, Convert)):
                 self._prove_again(change)
-            return {step: self._warehouse.run(step) if step in due else [] for step in steps}
+            done = {step: self._warehouse.run(step) if step in due else [] for step in steps}
+            self._check_turn()
+            return done
 
     def _prove_again(self, change: Convert) -> None:
         """Rows may have come since the plan was made. None can between this and the rewrite."""
@@ -94,6 +99,7 @@ class Healer:
             self.wait_until(f"streaming into {ref}, or a rewrite of it, to end", partial(self._warehouse.is_quiet, ref))
         done: dict[Step, list[Outcome]] = {}
         for stage, group in groupby(plan.steps, lambda step: step.stage):
+            self._check_turn()
             tables: dict[TableRef, list[Step]] = {}
             for step in group:
                 tables.setdefault(step.table, []).append(step)
@@ -131,7 +137,7 @@ class Healer:
         if lost := [change for change in plan.changes if not change.is_made(live.get(change.shown_by))]:
             way_out = "Look for something else that rewrites this table's schema, then rerun."
             refusals = (
-                Refusal(f"the change did not last ({c}).", way_out, str(c.table), c.column, code="did_not_last")
+                Refusal(f"the change did not last ({c}).", way_out, str(c.table), c.column, code="heal_failed")
                 for c in lost
             )
             raise UnhealableError(*refusals, plan=plan, trigger=trigger)

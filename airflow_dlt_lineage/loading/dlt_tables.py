@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -61,19 +60,6 @@ class Ledger:
             f"SELECT v.{version} FROM {table(self._versions)} AS v LEFT JOIN ({loaded}) AS l ON l.h = v.{version} "
             f"WHERE {self._ours} ORDER BY CASE WHEN l.latest IS NULL THEN 1 ELSE 0 END, l.latest DESC, v.{when} DESC"
         )
-
-    def stored_if_changed(self, since: datetime) -> list[tuple[str, datetime]]:
-        """Each stored schema's hash and time, oldest first; or nothing, if none can have come after ``since``."""
-        if not self._warehouse.changed_after(self._versions, since):
-            return []
-        version, when = self._column("version_hash"), self._column("inserted_at")
-        sql = f"SELECT {version}, {when} FROM {self._warehouse.table(self._versions)} WHERE {self._ours} ORDER BY 2"
-        try:
-            return [(row[0], row[1].replace(tzinfo=row[1].tzinfo or UTC)) for row in self._warehouse.query(sql)]
-        except Exception:
-            if self.exists:
-                raise
-            return []
 
     def hash_that_last_wrote(self, chain: Chain) -> str | None:
         if not (load_id := chain.root.name_of(Role.LOAD_ID)):

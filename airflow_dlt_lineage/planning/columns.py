@@ -98,7 +98,7 @@ def _missing(
     if is_main and dropped:
         text = f"column {column.name} was dropped outside the pipeline. Its old values are gone."
         way_out = 'To load them again, use refresh="drop_resources".'
-        yield Notice(NoticeKind.EMPTY_COLUMN, str(live.ref), column.name, f"{text} {way_out}")
+        yield Notice(NoticeKind.EMPTY_COLUMN, str(live.ref), column.name, f"{text} {way_out}", way_out)
     elif left_to_loader(situation, table, live, column):
         return
     yield AddColumn(live.ref, column.name, column.type.sql)

@@ -78,7 +78,7 @@ def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:
         else:
             text = f"changed from {change}. Each row already loaded becomes one extra, retired version."
             way_out = 'To start the history afresh, use refresh="drop_resources".'
-            yield Notice(NoticeKind.EXTRA_VERSIONS, root, None, f"{text} {way_out}")
+            yield Notice(NoticeKind.EXTRA_VERSIONS, root, None, f"{text} {way_out}", way_out)
     elif (
         chain.nested and chain.write.merges and chain.write is not Write.SCD2 and not chain.root.with_role(Role.ROW_KEY)
     ):

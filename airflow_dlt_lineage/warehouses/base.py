@@ -128,18 +128,6 @@ class Warehouse(ABC):
         """Whether a loader that reads the catalog now would see these columns."""
         return True
 
-    def written_since(self, refs: Iterable[TableRef], marker: TableRef) -> set[TableRef]:
-        """Those of ``refs`` that may have changed after ``marker`` last did."""
-        return set(refs)
-
-    def changed_after(self, ref: TableRef, time: datetime) -> bool:
-        """Whether the table may have changed since then."""
-        return True
-
-    def loaded_since(self, ref: TableRef, marker: TableRef) -> bool | None:
-        """Whether a load job wrote ``ref`` after ``marker`` last changed; ``None`` if that cannot be known."""
-        return None
-
     def load_job_succeeded(self, job_id: str) -> bool | None:
         """Wait for a load job and say how it ended; ``None`` if there is no such job."""
         return None
@@ -147,9 +135,6 @@ class Warehouse(ABC):
     def running_queries(self, since: datetime) -> dict[str, str]:
         """The SQL of queries that outlive their client, by job id."""
         return {}
-
-    def cancel_jobs(self, job_ids: Iterable[str]) -> None:
-        return None
 
     def table(self, ref: TableRef) -> str:
         return ".".join(self.quote(part) for part in (ref.catalog, ref.dataset, ref.name) if part)

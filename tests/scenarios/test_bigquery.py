@@ -158,7 +158,7 @@ def test_a_partitioned_table_is_filled_in_batches_and_past_its_required_filter(s
 
 def test_a_costly_backfill_is_refused_before_any_ddl_and_the_jobs_are_capped(site, bq):
     site.plain(old())
-    with pytest.raises(UnhealableError, match=r"max_backfill_bytes=…\) to \d+"):
+    with pytest.raises(UnhealableError, match=r"max_backfill_bytes=\d+"):
         site.heal(new(), HealPolicy(max_backfill_bytes=10))
     assert ours(bq) == []
 

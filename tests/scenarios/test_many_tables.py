@@ -67,7 +67,7 @@ def test_a_healthy_run_asks_for_no_outline(site, bq):
     site.heal(old(True))
     bq.reset()
     site.heal(old(True))
-    assert not [r.sql for r in bq.requests() if r.labels]
+    assert not [r.sql for r in bq.requests() if r.labels and (r.sql or "").startswith("SELECT")]
 
 
 @only("bigquery")

@@ -43,7 +43,7 @@ def test_more_scale_keeps_the_old_whole_digits_and_not_null(site):
 def test_a_size_grows_in_a_nested_table_too(site, old, first, new, second):
     def data(number, value, columns):
         resource = orders([{"id": number, "lines": row(number, value)}])
-        return resource.apply_hints(nested_hints={"lines": {"columns": [{"name": "v", **columns["v"]}]}})
+        return resource.apply_hints(nested_hints={"lines": {"columns": {"v": {"name": "v", **columns["v"]}}}})
 
     site.plain(data(1, first, old))
     site.heal(data(2, second, new))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -60,6 +61,7 @@ class Repairs:
     ) -> None:
         """``read_only`` goes with a dry run, and keeps it from recording marks as well."""
         self._read_only = read_only
+        self._check_turn: Callable[[], None] = getattr(notes, "check", lambda: None)
         self._checked = CheckedTables(policy, notes)
         self._pipeline = pipeline
         self._target = target
@@ -155,8 +157,6 @@ class Repairs:
 
     def _mark(self, package: Package, marks: Collection[Mark]) -> None:
         if marks and not self._read_only:
-            with package.client:  # on a first load, there is no dataset yet
-                package.client.initialize_storage()
             self.healer.patiently(partial(write_marks, self._target.warehouse, package.ref(history.TABLE), marks))
 
     def _nulls_in(self, package: Package, unchecked: Collection[TableRef], judge: NullJudge | None) -> set[Place]:
@@ -216,9 +216,12 @@ class Repairs:
                 trigger=trigger,
                 approved_sql=self._approved_sql,
                 earlier_heals=len(self.heals),
+                check_turn=self._check_turn,
             )
         except Exception as error:
             if refusal := refusal_if_permanent(error, plan.sql):
+                if not self._target.warehouse.abilities.transactional_ddl:  # the statements before it have run
+                    refusal.refusals = tuple(replace(each, code="heal_failed") for each in refusal.refusals)
                 raise refusal from error
             raise
         self.heals.append(heal)

@@ -128,7 +128,7 @@ class Loader:
         # A schema's later packages can only be judged once its first is in.
         firsts = list({p.schema.name: p for p in reversed(self._waiting())}.values())[::-1]
         self._unchecked = set(self._steps) - {package.load_id for package in firsts}
-        self._run.repairs.before_load(firsts, resumed=resumed)
+        self._run.repairs.before_load(firsts, resumed=resumed, judge=self._judge)
 
     def _clear_leftovers(self) -> None:
         leftovers.clear(self._run, self._permit, [append for load in self._batch.waiting for append in load.appends])
@@ -167,7 +167,7 @@ class Loader:
         self._current = self._steps[load_id]
         if load_id in self._unchecked:
             self._unchecked.remove(load_id)
-            self._run.repairs.before_load([self._current.package], resumed=True)
+            self._run.repairs.before_load([self._current.package], resumed=True, judge=self._judge)
         self._run.repairs.fit_files(self._current.package)
 
     def may_start(self, new: Sequence[ParsedLoadJobFileName], running: Sequence[ParsedLoadJobFileName]) -> list[bool]:

@@ -189,7 +189,8 @@ def _notices(table: TableSchema, found: Sequence[Difference], loosened: Sequence
     for new in (d for d in found if d.drift is Drift.NEW and table.has_rows):
         if mode_of(new.brought) == REQUIRED or new.brought.get("defaultValueExpression"):
             text = f"{new.path} is new and is REQUIRED or has a default, but is NULL in the rows from before."
-            yield Notice(NoticeKind.NULL_IN_OLD_ROWS, str(ref), new.path, f"{text} An UPDATE gives them a value.")
+            way_out = "An UPDATE gives them a value."
+            yield Notice(NoticeKind.NULL_IN_OLD_ROWS, str(ref), new.path, f"{text} {way_out}", way_out)
     if absent := [d.path for d in found if d.drift is Drift.ABSENT and mode_of(d.had) == REQUIRED]:
         text = f"the job does not bring {', '.join(absent)}, so its rows have NULL or the default there."
         yield Notice(NoticeKind.MISSING_VALUES, str(ref), absent[0], text)

@@ -286,23 +286,6 @@ class BigQuery(Warehouse, destination="bigquery"):
                 return False
         return True
 
-    def written_since(self, refs: Iterable[TableRef], marker: TableRef) -> set[TableRef]:
-        found = self._get_all([*refs, marker])
-        since = found.pop(marker).modified if marker in found else None
-        return {
-            ref
-            for ref, table in found.items()
-            if table.num_rows != 0 and (since is None or table.modified is None or table.modified > since)
-        }
-
-    def changed_after(self, ref: TableRef, time: datetime) -> bool:
-        table = self._get(ref)
-        return table is not None and (table.modified is None or table.modified > time)
-
-    def loaded_since(self, ref: TableRef, marker: TableRef) -> bool | None:
-        since = self._described(marker)
-        return self._jobs.loaded(tables.reference(ref), since.modified) if since else None
-
     def append_rows(self, ref: TableRef, columns: Mapping[str, type], rows: Sequence[Mapping[str, Any]]) -> None:
         # A load job is free, creates the table, and works where DML does not.
         schema = [bigquery.SchemaField(name, self.sql_types[kind]) for name, kind in columns.items()]
@@ -315,9 +298,6 @@ class BigQuery(Warehouse, destination="bigquery"):
 
     def running_queries(self, since: datetime) -> dict[str, str]:
         return self._jobs.running_queries(since)
-
-    def cancel_jobs(self, job_ids: Iterable[str]) -> None:
-        self._jobs.cancel(job_ids)
 
     def cancel(self) -> None:
         super().cancel()
