@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-from airflow_dlt_lineage.loading.notices.file_columns import _READERS
+import pyarrow.parquet as pq
+
+from airflow_dlt_lineage.loading import file_rows
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.schema import Chain, Role, WantedTable
@@ -53,19 +55,17 @@ def _with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> s
             full = _full_in_parquet(path, unseen)
             unseen = {name: column for name, column in unseen.items() if name in full}
         elif file_format in ("jsonl", "insert_values"):
-            sought = set(unseen.values())
-            for present in _READERS[file_format](path, sought):
-                if not sought.issubset(present):
-                    sought &= {unseen[name] for name in map(str.casefold, present) if name in unseen}
-                    if not sought:
+            spellings = {*unseen, *unseen.values()}  # dlt folds the names in some files
+            for row in file_rows.rows(path, file_format, spellings):
+                if len(row) < len(unseen):
+                    unseen = {name: column for name, column in unseen.items() if name in row or column in row}
+                    spellings.intersection_update({*unseen, *unseen.values()})
+                    if not unseen:
                         break
-            unseen = {name: column for name, column in unseen.items() if column in sought}
     return set(columns) - set(unseen.values())
 
 
 def _full_in_parquet(path: Path, folded: Collection[str]) -> set[str]:
-    import pyarrow.parquet as pq
-
     with pq.ParquetFile(path) as file:
         if not file.metadata.num_rows:
             return set(folded)
