@@ -1,0 +1,104 @@
+"""``python -m tests.simulator duckdb:0-600 postgres:600-1000``. Exits 1 if any history goes wrong."""
+
+import argparse
+import gc
+import logging
+import os
+import sys
+import time
+import warnings
+from collections import Counter
+from contextlib import nullcontext
+from functools import cache
+
+_SOAK = ["duckdb:0-500", "postgres:500-1000", "bigquery:1000-1150"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulator", description=__doc__)
+    parser.add_argument("seeds", nargs="*", default=_SOAK, metavar="WAREHOUSE:FIRST[-END]")
+    parser.add_argument("--release", metavar="CLONE", help="test the package in this folder instead")
+    parser.add_argument("--verbose", action="store_true", help="tell every history, with the runs' logs")
+    args = parser.parse_args()
+    if args.release:
+        sys.path.insert(0, args.release)
+    _prepare(verbose=args.verbose)
+    from tests.simulator.histories import history_of
+    from tests.simulator.play import Game
+
+    failed = False
+    for seeds in args.seeds:
+        warehouse, _, span = seeds.partition(":")
+        first, _, end = span.partition("-")
+        tally = Counter()
+        with _server(warehouse) as server:
+            for seed in range(int(first), int(end or int(first) + 1)):
+                game = Game(history_of(seed, warehouse), getattr(server, "url", server)).play()
+                tally.update(played=1, struck=game.was_struck, **{game.wrong or "right": 1})
+                if game.wrong or args.verbose:
+                    print(_report(game), flush=True)
+                gc.freeze()  # or each child would copy the heap in order to collect it
+        print(
+            f"{seeds}: {tally['played']} histories, {tally['struck']} with a fault reached: {tally['right']} right, "
+            f"{tally['rows']} green with wrong rows or cursors, {tally['stuck']} stuck",
+            flush=True,
+        )
+        failed |= tally["right"] < tally["played"]
+    return int(failed)
+
+
+def _report(game):
+    history, script = game.history, game.history.script
+    facts = [f"{name}={value}" for name, value in vars(script).items() if value and name not in ("seed", "tables")]
+    tables = [", ".join(f"{name}={value}" for name, value in vars(table).items() if value) for table in script.tables]
+    store = "a store" if history.has_store else "no store"
+    heading = f"{(game.wrong or 'right').upper()} {history.warehouse}:{history.seed}, {store}"
+    return "\n  ".join([f"{heading}, {', '.join(facts)}", *tables, *game.story])
+
+
+def _server(warehouse):
+    from airflow_dlt_lineage.testing import local_bigquery
+    from tests.support.servers import postgres_server
+
+    return {"duckdb": nullcontext, "postgres": postgres_server, "bigquery": local_bigquery}[warehouse]()
+
+
+def _prepare(*, verbose):
+    os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", PROVIDERS__ENABLE_AIRFLOW_SECRETS="false", NO_GCE_CHECK="true")
+    os.environ.update(RUNTIME__LOG_LEVEL="WARNING" if verbose else "CRITICAL", LOAD__WORKERS="3")
+    warnings.simplefilter("ignore")
+    logging.basicConfig(level=logging.INFO if verbose else logging.CRITICAL)
+    from dlt.destinations.impl.bigquery import bigquery
+
+    bigquery.sleep = lambda _: time.sleep(0.01)  # dlt sleeps a second before it looks at a load job
+    _remember_type_hints()
+
+
+def _remember_type_hints():
+    """Half of a small load is dlt taking the same type hints apart again. Remembering the answers changes none."""
+    from dlt.common import typing
+    from dlt.common.configuration.specs import base_configuration
+
+    pure = [base_configuration.is_secret_hint, base_configuration.extract_inner_hint, base_configuration.is_valid_hint]
+    pure += [typing.extract_inner_type, typing.is_optional_type, typing.is_final_type, typing.is_union_type]
+    remembering = {id(function): _remembering(function) for function in pure}
+    for module in [module for name, module in sys.modules.items() if name.startswith("dlt.")]:
+        vars(module).update(
+            {name: remembering[id(value)] for name, value in vars(module).items() if id(value) in remembering}
+        )
+
+
+def _remembering(function):
+    remembered = cache(function)
+
+    def call(*args, **kwargs):
+        try:
+            return remembered(*args, **kwargs)
+        except TypeError:  # a hint that cannot be hashed
+            return function(*args, **kwargs)
+
+    return call
+
+
+if __name__ == "__main__":
+    sys.exit(main())

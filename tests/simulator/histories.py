@@ -1,0 +1,129 @@
+"""From a seed: what is loaded (a script), and what goes wrong meanwhile (a history)."""
+
+import random
+from dataclasses import dataclass
+
+#: Histories that share a script share its twin.
+HISTORIES_A_SCRIPT = 10
+WARM_UP, VICTIM, INTERLOPER, PROBE = range(4)
+
+_WRITES = ("append", "append", "append", "replace", "delete-insert", "delete-insert", "upsert", "scd2", "keyless")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    source: str
+    write: str
+    is_incremental: bool
+    is_arrow: bool
+    #: The source brings its own ``_dlt_id``, or with Arrow its own ``_dlt_load_id``.
+    has_own_ids: bool
+    #: How deep the lists of each run go.
+    depths: tuple[int, ...]
+    #: What changes with the victim's run and needs a heal.
+    drift: str | None
+
+
+@dataclass(frozen=True)
+class Script:
+    seed: int
+    tables: tuple[Table, ...]
+    has_warm_up: bool
+    #: The pipeline of a run that comes between the victim's tries: the victim's own, or one that shares its tables.
+    interloper: str | None
+    refresh: str | None
+    has_dataset_per_source: bool
+    has_small_files: bool
+    has_staged_replace: bool
+
+    def pipeline_of(self, run):
+        return self.interloper if run == INTERLOPER else "shop"
+
+
+@dataclass(frozen=True)
+class Fault:
+    #: "kill", "pause", "lose" the answer, "fail" with no effect, or leave a BigQuery job to end "late".
+    action: str
+    #: "warehouse", "store" or "folder"; for a late job, "load" or "query".
+    where: str
+    #: How far through the writes to that place, from 0 to 1.
+    when: float
+
+
+@dataclass(frozen=True)
+class Try:
+    run: int
+    worker: str
+    on_pending: str = "finish"
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    seed: int
+    warehouse: str
+    script: Script
+    has_store: bool
+    workers: tuple[str, ...]
+    warm_up_worker: str
+    #: The first is the victim's, and has a fault. Each run is then repeated until it is green.
+    tries: tuple[Try, ...]
+    #: After the first try the dataset is "dropped" or "cloned".
+    event: str | None
+    probe_worker: str
+
+
+def script_of(seed):
+    dice = random.Random(f"script {seed}")
+    interloper, has_warm_up = dice.choice([None, "shop", "shop", "other"]), dice.random() < 0.75
+    sources = ("north", "south")[: dice.choice([1, 1, 2])]
+    count = max(dice.choice([1, 2, 2, 3]), len(sources))
+    refresh = dice.choice([None] * 7 + ["drop_data", "drop_resources", "drop_sources"])
+    can_drift = has_warm_up and interloper != "other"
+    tables = (_table(dice, f"t{n}", sources[n % len(sources)], interloper == "other", can_drift) for n in range(count))
+    per_source = len(sources) > 1 and dice.random() < 0.3
+    return Script(
+        seed, tuple(tables), has_warm_up, interloper, refresh, per_source, dice.random() < 0.5, dice.random() < 0.3
+    )
+
+
+def _table(dice, name, source, is_shared, can_drift):
+    write, is_arrow = dice.choice(_WRITES), dice.random() < 0.3
+    if is_arrow and write in ("scd2", "upsert"):
+        write = "delete-insert"
+    is_incremental = write in ("append", "delete-insert", "keyless") and dice.random() < 0.5
+    # Plain dlt leaves stale rows in a nested table that only another pipeline has seen, so the twin would too.
+    depths = (dice.randrange(3),) * 4 if is_shared else tuple(dice.randrange(3) for _ in range(4))
+    has_own_ids = write == "append" and dice.random() < 0.3
+    drifts = [None] * 2 + ["root key"] * (write == "delete-insert" and not is_arrow) * 2
+    drift = dice.choice(drifts) if can_drift else None
+    return Table(name, source, write, is_incremental, is_arrow, has_own_ids, (0,) * 4 if is_arrow else depths, drift)
+
+
+def history_of(seed, warehouse):
+    dice, script = random.Random(f"history {seed}"), script_of(seed // HISTORIES_A_SCRIPT)
+    has_store, workers = dice.random() < 0.5, ("a", "b", "c")[: dice.choice([1, 2, 2, 3])]
+
+    def fault(*, is_first):
+        actions = ["kill"] * 5 + ["lose", "lose", "fail"]
+        actions += ["pause"] * 2 * (is_first and warehouse != "duckdb" and len(workers) > 1)  # DuckDB has one process
+        actions += ["late"] * 3 * (is_first and warehouse == "bigquery")
+        action = dice.choice(actions)
+        places = ["load", "query"] if action == "late" else ["warehouse"] * 6 + ["folder"] * 3 + ["store"] * has_store
+        return Fault(action, dice.choice(places), dice.random())
+
+    first = Try(VICTIM, dice.choice(workers), fault=fault(is_first=True))
+    lingers = first.fault.action in ("pause", "late")
+    free = [worker for worker in workers if worker != first.worker or first.fault.action != "pause"]
+    # Trusting is a promise that nothing is doubled, which a person can make blindly only with one worker.
+    ways = ["finish"] * 5 + ["set_aside", "set_aside_and_delete"] + ["trust"] * (len(workers) == 1)
+    runs = [INTERLOPER] * bool(script.interloper) + [VICTIM]
+    later = [
+        Try(r, dice.choice(free), dice.choice(ways), fault(is_first=False) if dice.random() < 0.25 else None)
+        for r in runs
+    ]
+    event = None if lingers else dice.choice([None] * 10 + ["dropped", "cloned"])
+    return History(
+        seed, warehouse, script, has_store, workers, dice.choice(workers), (first, *later), event, dice.choice(workers)
+    )

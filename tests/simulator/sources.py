@@ -1,0 +1,67 @@
+"""The data of each run of a script. Every row says which run brought it."""
+
+import dlt
+import pyarrow
+
+from tests.simulator.histories import VICTIM, WARM_UP
+
+
+def settings(script):
+    """dlt's configuration, as environment variables."""
+    found = {"USE_SINGLE_DATASET": str(not script.has_dataset_per_source)}
+    if script.has_small_files:
+        found |= {"DATA_WRITER__FILE_MAX_ITEMS": "2", "DATA_WRITER__BUFFER_MAX_ITEMS": "2"}
+    if script.has_staged_replace:
+        found["DESTINATION__REPLACE_STRATEGY"] = "insert-from-staging"
+    return found
+
+
+def arguments(script, run, *, is_twin=False):
+    """For ``pipeline.run``. A twin has the final schema from its first run."""
+    sources = []
+    for name in sorted({table.source for table in script.tables}):
+        tables = [table for table in script.tables if table.source == name]
+        root_key = True if is_twin and any(table.drift == "root key" for table in tables) else None
+        sources.append(_source(name, [_resource(table, run) for table in tables], root_key))
+    return {"data": sources, "refresh": script.refresh if run == VICTIM else None}
+
+
+def _source(name, resources, root_key):
+    return dlt.source(lambda: resources, name=name, root_key=root_key)()
+
+
+def _resource(table, run):
+    write = "append" if table.drift == "root key" and run == WARM_UP else table.write
+    hints = {"write_disposition": write}
+    if write not in ("append", "replace"):
+        hints["write_disposition"] = {
+            "disposition": "merge",
+            "strategy": "delete-insert" if write == "keyless" else write,
+        }
+    if table.write in ("delete-insert", "upsert"):
+        hints["primary_key"] = "id"
+    pages = _pages(table, run)
+
+    def plain():
+        yield from pages
+
+    def incremental(cursor=dlt.sources.incremental("id", range_start="open")):  # noqa: B008
+        yield from pages
+
+    return dlt.resource(incremental if table.is_incremental else plain, name=table.name, **hints)
+
+
+def _pages(table, run):
+    """A cursor's source keeps growing. Any other has three rows, two of which the run before had too."""
+    ids = range(1, 3 * run + 4) if table.is_incremental else range(run + 1, run + 4)
+    rows = [{"id": number, "run": run, **_lists(table.depths[run], run)} for number in ids]
+    if table.has_own_ids and table.is_arrow:
+        rows = [row | {"_dlt_load_id": f"{9_000_000_000 + run}.5"} for row in rows]
+    elif table.has_own_ids:
+        rows = [row | {"_dlt_id": f"own{row['id']}"} for row in rows]
+    pages = [rows[start : start + 2] for start in range(0, len(rows), 2)]
+    return [pyarrow.Table.from_pylist(page) for page in pages] if table.is_arrow else pages
+
+
+def _lists(depth, run):
+    return {"items": [{"n": depth, "run": run, **_lists(depth - 1, run)}]} if depth else {}

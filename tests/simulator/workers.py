@@ -1,0 +1,127 @@
+"""Runs one try on a worker: a machine with a folder and a temporary directory of its own."""
+
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import dlt
+
+from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
+from tests.simulator import sources
+from tests.simulator.datasets import Dataset
+from tests.simulator.faults import Saboteur
+from tests.simulator.histories import Script
+
+_FORK = multiprocessing.get_context("fork")
+_REAL_TIME = time.time
+#: Seconds that all workers' clocks have jumped, so that nobody waits for a dead run's turn to run out.
+_AHEAD = _FORK.RawValue("d", 0.0)
+
+
+def _now():
+    return _REAL_TIME() + _AHEAD.value
+
+
+def let_time_pass():
+    _AHEAD.value += 100
+
+
+@dataclass(frozen=True)
+class Outcome:
+    #: "green", "refused", "failed", "killed" or "hung".
+    kind: str
+    text: str = ""
+    tables: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Place:
+    script: Script
+    dataset: Dataset
+    folder: Path
+    store: Path | None
+
+    def run(self, step):
+        arguments = sources.arguments(self.script, step.run)
+        with self._on(step.worker):
+            try:
+                run_with_heal(
+                    self.pipeline(step.worker, step.run),
+                    policy=HealPolicy(max_wait_seconds=90),
+                    package_store=self.store,
+                    run_id=f"run {step.run}",
+                    on_pending=step.on_pending,
+                    **arguments,
+                )
+            except UnhealableError as refusal:
+                return Outcome(
+                    "refused", str(refusal), tuple(r.table.rpartition(".")[2] for r in refusal.refusals if r.table)
+                )
+            except Exception as error:
+                return Outcome("failed", f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}")
+        return Outcome("green")
+
+    def run_plainly(self, run):
+        with self._on("twin"):
+            self.pipeline("twin", run).run(**sources.arguments(self.script, run, is_twin=True))
+
+    def pipeline(self, worker, run):
+        name, folder = self.script.pipeline_of(run), str(self.folder / worker / "pipelines")
+        return dlt.pipeline(name, folder, destination=self.dataset.destination(), dataset_name=self.dataset.name)
+
+    @contextmanager
+    def _on(self, worker):
+        (scratch := self.folder / worker / "tmp").mkdir(parents=True, exist_ok=True)
+        with (
+            mock.patch.dict(os.environ, sources.settings(self.script)),
+            mock.patch.object(tempfile, "tempdir", str(scratch)),
+            mock.patch.object(time, "time", _now),
+        ):
+            yield
+
+
+class Child:
+    """A try in a process of its own. With ``at``, its fault strikes at that write."""
+
+    def __init__(self, place, step, at=None):
+        self._pipe, theirs = _FORK.Pipe()
+        self._struck = _FORK.RawValue("b", 0)
+        self._process = _FORK.Process(target=self._main, args=(place, step, at, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+        self.counts = {}
+
+    def _main(self, place, step, at, pipe):
+        folders = {"folder": str(place.folder / step.worker / "pipelines"), "store": str(place.store)}
+        saboteur = Saboteur(folders, step.fault if at else None, at, lambda: setattr(self._struck, "value", 1))
+        saboteur.install()
+        pipe.send((place.run(step), dict(saboteur.counts)))
+        os._exit(0)
+
+    @property
+    def was_struck(self):
+        return bool(self._struck.value)
+
+    def has_ended(self, within):
+        return self._pipe.poll(within)
+
+    def wake(self):
+        os.kill(self._process.pid, signal.SIGCONT)
+
+    def outcome(self, within=240):
+        try:
+            if not self.has_ended(within):
+                return Outcome("hung" if within else "killed")
+            outcome, self.counts = self._pipe.recv()
+            return outcome
+        except EOFError:
+            return Outcome("killed")
+        finally:
+            self._process.kill()
+            self._process.join()
