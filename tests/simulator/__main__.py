@@ -8,8 +8,10 @@ import sys
 import time
 import warnings
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import cache
+from importlib import import_module
+from itertools import groupby
 
 _SOAK = ["duckdb:0-500", "postgres:500-1000", "bigquery:1000-1150"]
 
@@ -23,17 +25,15 @@ def main():
     if args.release:
         sys.path.insert(0, args.release)
     _prepare(verbose=args.verbose)
-    from tests.simulator.histories import history_of
-    from tests.simulator.play import Game
-
     failed = False
     for seeds in args.seeds:
         warehouse, _, span = seeds.partition(":")
         first, _, end = span.partition("-")
         tally = Counter()
         with _server(warehouse) as server:
-            for seed in range(int(first), int(end or int(first) + 1)):
-                game = Game(history_of(seed, warehouse), getattr(server, "url", server)).play()
+            for game in _games(
+                warehouse, getattr(server, "url", server), range(int(first), int(end or int(first) + 1))
+            ):
                 tally.update(played=1, struck=game.was_struck, **{game.wrong or "right": 1})
                 if game.wrong or args.verbose:
                     print(_report(game), flush=True)
@@ -45,6 +45,16 @@ def main():
         )
         failed |= tally["right"] < tally["played"]
     return int(failed)
+
+
+def _games(warehouse, address, seeds):
+    from tests.simulator.histories import history_of
+    from tests.simulator.play import Game
+    from tests.simulator.stages import Stage, empty_place
+
+    for script, histories in groupby((history_of(seed, warehouse) for seed in seeds), lambda history: history.script):
+        with empty_place(script, warehouse, address) as place, closing(Stage(place)) as stage:
+            yield from (Game(history, stage).play() for history in histories)
 
 
 def _report(game):
@@ -70,6 +80,7 @@ def _prepare(*, verbose):
     logging.basicConfig(level=logging.INFO if verbose else logging.CRITICAL)
     from dlt.destinations.impl.bigquery import bigquery
 
+    import_module("dlt.common.libs.sql_alchemy_compat")  # once, and not in each child
     bigquery.sleep = lambda _: time.sleep(0.01)  # dlt sleeps a second before it looks at a load job
     _remember_type_hints()
 

@@ -47,14 +47,16 @@ class Dataset:
         else:
             self._sql(*(f"DROP SCHEMA IF EXISTS {self.name}{suffix} CASCADE" for suffix in _SUFFIXES))
 
-    def clone(self):
+    def clone(self, name=None):
+        """A DuckDB file keeps its name, in another folder."""
         if self.warehouse == "duckdb":
             file = Path(self.address)
             (folder := file.parent / "clone").mkdir()
             for path in file.parent.glob(f"{file.name}*"):
                 shutil.copy(path, folder)
             return replace(self, address=str(folder / file.name))
-        clone = Dataset(self.warehouse, self.address)
+        clone = replace(self, name=name) if name else Dataset(self.warehouse, self.address)
+        statements = []
         for dataset, table in self._names(_SUFFIXES):
             there = clone.name + dataset.removeprefix(self.name)
             if self.warehouse == "bigquery":
@@ -62,11 +64,13 @@ class Dataset:
                 _client(self.address).copy_table(f"{dataset}.{table}", f"{there}.{table}").result()
             else:
                 create = f"CREATE TABLE {there}.{table} (LIKE {dataset}.{table} INCLUDING ALL)"
-                self._sql(
+                statements += [
                     f"CREATE SCHEMA IF NOT EXISTS {there}",
                     create,
                     f"INSERT INTO {there}.{table} TABLE {dataset}.{table}",
-                )
+                ]
+        if statements:
+            self._sql(*statements)
         return clone
 
     def delete_rows_of(self, run, root):

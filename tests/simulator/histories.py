@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 
 #: Histories that share a script share its twin.
-HISTORIES_A_SCRIPT = 10
+HISTORIES_A_SCRIPT = 12
 WARM_UP, VICTIM, INTERLOPER, PROBE = range(4)
 
 _WRITES = ("append", "append", "append", "replace", "delete-insert", "delete-insert", "upsert", "scd2", "keyless")

@@ -4,17 +4,14 @@ Each table must be, after the runs and again after one more, what plain dlt make
 Runs that overlapped may count in either order.
 """
 
-import tempfile
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import product
 from math import ceil
-from pathlib import Path
 
-from tests.simulator.datasets import Dataset
 from tests.simulator.histories import INTERLOPER, PROBE, VICTIM, WARM_UP, History, Try
-from tests.simulator.workers import Child, Place, let_time_pass
+from tests.simulator.stages import Stage, empty_place
+from tests.simulator.workers import Child, let_time_pass
 
 _MOST_TRIES = 7
 #: How long another run may be seen to wait for a frozen one, or for a job, before that goes on.
@@ -28,8 +25,7 @@ class Wrong(Exception):
 @dataclass
 class Game:
     history: History
-    #: Of a PostgreSQL database, or of the stand-in.
-    address: str | None
+    stage: Stage
     story: list[str] = field(default_factory=list)
     was_struck: bool = False
     #: "rows" if green runs left wrong rows or cursors, "stuck" if a run could not be made green.
@@ -38,8 +34,7 @@ class Game:
     _unfinished: set[int] = field(default_factory=set)
 
     def play(self):
-        history = self.history
-        with _place(history.script, history.warehouse, self.address, history.has_store) as place:
+        with self.stage.warmed_up(self.history.warm_up_worker, has_store=self.history.has_store) as place:
             try:
                 self._play(place)
             except Wrong as error:
@@ -49,8 +44,6 @@ class Game:
 
     def _play(self, place):
         history, before = self.history, [WARM_UP] * self.history.script.has_warm_up
-        for run in before:
-            self._until_green(place, Try(run, history.warm_up_worker))
         first, *later = history.tries
         ends = self._first_try(place, first)
         if history.event:
@@ -100,7 +93,7 @@ class Game:
     def _leave_a_job(self, place, step):
         from airflow_dlt_lineage.testing import LocalBigQuery
 
-        stand_in, fault = LocalBigQuery(self.address), step.fault
+        stand_in, fault = LocalBigQuery(place.dataset.address), step.fault
         writes = (
             None
             if fault.where == "load"
@@ -165,8 +158,7 @@ class Game:
         return outcome
 
     def _moment(self, fault):
-        counts = _writes(self.history.script, self.history.warehouse, self.address)
-        return max(ceil(fault.when * counts.get(fault.where, 0)), 1)
+        return max(ceil(fault.when * self.stage.writes.get(fault.where, 0)), 1)
 
     def _judge(self, seen, orders, what):
         for table in self.history.script.tables:
@@ -196,35 +188,12 @@ def _difference(got, twin, table):
     return "differs"
 
 
-@contextmanager
-def _place(script, warehouse, address, has_store):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        dataset = Dataset(warehouse, address or str(folder / "warehouse.duckdb"))
-        try:
-            yield Place(script, dataset, folder, folder / "store" if has_store else None)
-        finally:
-            if address:
-                dataset.drop()
-
-
 @lru_cache(maxsize=16)
 def _twin(script, runs):
     """What the tables hold after these runs, and after the last one."""
-    with _place(script, "duckdb", None, False) as place:
+    with empty_place(script, "duckdb", None) as place:
         for run in runs:
             place.run_plainly(run)
         before = place.dataset.read(script)
         place.run_plainly(PROBE)
         return before, place.dataset.read(script)
-
-
-@lru_cache(maxsize=4)
-def _writes(script, warehouse, address):
-    """How often the victim's run writes to each place when nothing goes wrong."""
-    with _place(script, warehouse, address, True) as place:
-        if script.has_warm_up:
-            place.run(Try(WARM_UP, "a"))
-        child = Child(place, Try(VICTIM, "a"))
-        child.outcome()
-        return child.counts

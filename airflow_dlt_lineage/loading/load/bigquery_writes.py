@@ -76,6 +76,7 @@ class BigQueryWrites:
         for name in ("load_table_from_file", "load_table_from_uri"):
             setattr(client, name, partial(under_our_id, getattr(client, name)))
         job.run()
+        self.jobs.ended_well(step)
 
 
 @contextmanager

@@ -51,7 +51,7 @@ class StepJobs:
         #: The id of each step's last job, until it is known how that job ended.
         self._unsettled: dict[int, str] = {}
         self._effects: dict[int, Effect] = {}
-        self._loads: set[str] = set()
+        self._load_steps: set[int] = set()
         self.is_revoked = False
 
     def effect(self, step: int) -> Effect:
@@ -62,8 +62,10 @@ class StepJobs:
 
     def load(self, step: int, start: Callable[[str], Any]) -> Any:
         """``start`` sends a load job under the id that it is given. The caller waits for the job."""
+        self._load_steps.add(step)
         job = self._send(step, start)
-        self._loads.add(job.job_id)
+        if self.is_revoked:  # while the file was being uploaded
+            self._cancel(job.job_id)
         return job
 
     def query(self, step: int, effect: Effect, sql: str, config: bigquery.QueryJobConfig | None = None) -> Any:
@@ -87,11 +89,19 @@ class StepJobs:
     def interrupt(self) -> None:
         """Cancels the load jobs. A script is left to end: it is no transaction, and may be between two statements."""
         self.is_revoked = True
-        for job_id in self._loads.intersection(list(self._unsettled.values())):
-            with suppress(NotFound):
-                if self._client.get_job(job_id, timeout=10).state != "DONE":
-                    self._client.cancel_job(job_id, timeout=10)
-                    log.info("Cancelled BigQuery job %s", job_id)
+        for step, job_id in list(self._unsettled.items()):
+            if step in self._load_steps:
+                self._cancel(job_id)
+
+    def ended_well(self, step: int) -> None:
+        """The caller has seen the step's load job succeed."""
+        self._effects[step] = Effect.ALL
+        self._unsettled.pop(step, None)
+
+    def _cancel(self, job_id: str) -> None:
+        with suppress(NotFound):
+            self._client.cancel_job(job_id, timeout=10)
+            log.info("Cancelled BigQuery job %s", job_id)
 
     def _send(self, step: int, start: Callable[[str], Any]) -> Any:
         self.effect(step)
