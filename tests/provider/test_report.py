@@ -2,6 +2,10 @@ import json
 import re
 from urllib.parse import parse_qs, urlsplit
 
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.results import Filled, Heal, KeptBackup
+from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.provider.reporting.prose import heal_lines
 from tests.provider.helpers import FIRST, SECOND, THE_400, ended
 
 
@@ -80,6 +84,16 @@ def test_notices_and_a_refusal_reach_the_report_the_notifiers_and_the_metrics(ai
     assert refusal["cause"] not in before
     assert "Traceback" not in ending
     assert "AirflowFailException" not in run.log
+
+
+def test_a_heal_names_its_fills_and_backups(airflow):
+    backup = KeptBackup("shop.copy", "shop.orders", 7, "CREATE OR REPLACE TABLE shop.orders CLONE shop.copy")
+    heal = Heal(Plan(), filled=(Filled(TableRef("shop", "orders"), 3, 0, 0, "region"),), backups=(backup,))
+
+    told = airflow.call("evaluate", "airflow_dlt_lineage.provider.reporting.report:describe_heal", heal, {}, 1)
+
+    assert (told["backfills"], told["fills"][0]["rows"], told["backups"][0]["name"]) == ([], 3, "shop.copy")
+    assert list(heal_lines(told))[-1].strip() == f"{backup.restore_sql};"
 
 
 def test_the_report_of_a_huge_heal_is_bounded(airflow):

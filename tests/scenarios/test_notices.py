@@ -87,6 +87,19 @@ def test_a_new_required_column_that_no_old_row_lacks_is_no_notice(site):
     assert told(site.heal(orders(2, {"shop": "north"}, SHOP_REQUIRED))) == []
 
 
+@only("duckdb")
+@pytest.mark.parametrize(
+    "setting", [{"fill_columns": {"orders.shop": "south"}}, {"rename_columns": {"orders.store": "shop"}}]
+)
+def test_the_setting_that_a_notice_names_lets_the_load_through(site, setting):
+    kind = "possible_rename" if "rename_columns" in setting else "null_in_old_rows"
+    site.heal(orders(1, {"store": "south"}))
+
+    site.heal(orders(2, {"shop": "north"}, SHOP_REQUIRED), HealPolicy(fail_on=[kind, "null_in_old_rows"], **setting))
+
+    assert site.sql("SELECT shop FROM {orders} ORDER BY id") == [("south",), ("north",)]
+
+
 @only("bigquery")
 def test_layout_hints_are_told_for_a_table_that_exists_and_cost_later_runs_nothing(site, bq):
     first = {"columns": {"shop": {"cluster": True}}}

@@ -47,13 +47,14 @@ def fill(table, parent):
 def test_every_text_of_a_report_stays_text():
     names = dict.fromkeys(("dataset", "table", "column", "before", "after"), HOSTILE)
     plan = {"changes": [{"kind": "add_column", **names}, fill(HOSTILE, f"{HOSTILE}!")], "sql": [HOSTILE]}
+    backup = {"days": 7, **dict.fromkeys(("name", "table", "restore_sql"), HOSTILE)}
     report = {
         **dict.fromkeys(("pipeline", "dataset", "error"), HOSTILE),
         "outcome": "awaiting_approval",
         "approval": {"by": HOSTILE},
         "incomplete_tables": [HOSTILE],
         "plan": plan | {"warnings": [HOSTILE]},
-        "heals": [plan | {"trigger": HOSTILE}],
+        "heals": [plan | {"trigger": HOSTILE, "backups": [backup]}],
         "refusals": [dict.fromkeys(("cause", "way_out", "table", "column"), HOSTILE)],
     }
 
@@ -62,6 +63,7 @@ def test_every_text_of_a_report_stays_text():
     assert "img" not in page.tags | shown({"outcome": HOSTILE}).tags
     assert "onerror" not in dict(page.attributes)
     assert f"What to do: {HOSTILE}" in page.text
+    assert "for 7 days" in page.text
     link = dict(page.attributes)["href"]
     assert link.startswith("../dags/d/runs/..%2F%22%27%3E")
     assert link.endswith("/tasks/t/mapped/2/required_actions")

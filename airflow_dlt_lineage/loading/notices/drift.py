@@ -46,7 +46,7 @@ class TableDrift:
 
     def renames(self) -> Iterator[Notice]:
         new, old = self._plain(self._new), self._plain(self._old)
-        renamed = getattr(self.policy, "rename_columns", ())
+        renamed = self.policy.rename_columns
         old = {name: kind for name, kind in old.items() if kind in new.values() and not self._is_in(renamed, name)}
         began = self._arriving([name for name, kind in new.items() if kind in old.values()])
         alike = [name for name, kind in old.items() if kind in map(new.get, began)]
@@ -66,8 +66,8 @@ class TableDrift:
         root = schemas.root_of(self.package.schema, self.name)
         if not self.before or not self.package.chains[root].keeps_rows:
             return
-        filled = [*getattr(self.policy, "fill_columns", ())]
-        filled += [new for _, new in dict(getattr(self.policy, "rename_columns", ())).items()]
+        renames = self.policy.rename_columns.items()
+        filled = [*self.policy.fill_columns, *(".".join([*old.split(".")[:-1], new]) for old, new in renames)]
         for name in self._plain(self._new):
             column = self._new[name]
             is_key = bool(schemas.roles_of(self.package.schema, column))  # which the planner fills or refuses

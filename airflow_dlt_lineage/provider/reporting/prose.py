@@ -42,6 +42,11 @@ def heal_lines(heal: dict[str, Any], *, applied: bool = True) -> Iterator[str]:
     yield from _plan(heal, "SQL that ran" if applied else "SQL that did not run")
     for backfill in heal["backfills"]:
         yield f"Backfilled: {_table(backfill)}, {backfill['rows_backfilled']} rows, {backfill['orphans']} orphans"
+    for fill in heal.get("fills", ()):
+        yield f"Filled: {_table(fill)}.{fill['column']}, {fill['rows']} rows"
+    for backup in heal.get("backups", ()):
+        yield f"Backup: {backup['name']} has {backup['table']} as it was, for {backup['days']} days. To put it back:"
+        yield f"    {backup['restore_sql']};"
 
 
 def refusal_text(report: dict[str, Any]) -> str:

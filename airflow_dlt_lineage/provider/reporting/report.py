@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
@@ -57,6 +58,13 @@ def describe_plan(plan: Plan, parents: Mapping[str, str]) -> dict[str, Any]:
 
 def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None) -> dict[str, Any]:
     depths = {change.table: change.depth for change in heal.plan.changes if isinstance(change, Backfill)}
+    keys = {(change.table, change.column) for change in heal.plan.changes if isinstance(change, Backfill)}
+    root_keys = [filled for filled in heal.filled if filled.column is None or (filled.table, filled.column) in keys]
+    fills = [
+        {"dataset": filled.table.dataset, "table": filled.table.name, "column": filled.column, "rows": filled.rows}
+        for filled in heal.filled
+        if filled not in root_keys
+    ]
     backfills = [
         {
             "dataset": filled.table.dataset,
@@ -66,7 +74,7 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
             "rows_backfilled": filled.rows,
             "orphans": filled.orphans,
         }
-        for filled in heal.filled
+        for filled in root_keys
     ]
     return describe_plan(heal.plan, parents) | {
         "try_number": try_number,
@@ -75,6 +83,8 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
         "warnings": list(heal.warnings),
         "notices": list(map(describe_notice, heal.notices)),
         "backfills": backfills,
+        "fills": fills,
+        "backups": list(map(asdict, heal.backups)),
         "rows_backfilled": heal.rows_backfilled,
         "orphans": heal.orphans,
         "bytes_billed": heal.bytes_billed,

@@ -38,6 +38,13 @@ class Backfill(BaseModel):
     orphans: int
 
 
+class Backup(BaseModel):
+    name: str
+    table: str
+    days: int
+    restore_sql: str
+
+
 class Plan(BaseModel):
     changes: list[Change]
     sql: list[str]
@@ -49,6 +56,7 @@ class Heal(Plan):
     try_number: int | None = None
     trigger: str | None = None
     backfills: list[Backfill] = []
+    backups: list[Backup] = []
     rows_backfilled: int = 0
     bytes_billed: int = 0
 
