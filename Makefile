@@ -23,6 +23,7 @@ test: $(READY) $(OLDEST)/.installed servers
 	@rm -rf $(SQL_LOGS) && mkdir $(SQL_LOGS)
 	DLT_LINEAGE_SQL_LOGS=$(SQL_LOGS) DLT_LINEAGE_ENVIRONMENTS=$(OLDEST) \
 		$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m tests.zetasql_check $(SQL_LOGS)
 
 # The quick part of `make lint test`: no PostgreSQL, no stand-in, no Airflow and no browser.
 check: lint

@@ -58,6 +58,7 @@ def run_job_with_heal(
     """
     if not isinstance(policy, HealPolicy | None):
         raise TypeError(f"policy must be a HealPolicy, not {type(policy).__name__}.")
+    policy = policy or HealPolicy()
     progress = Progress(_request(client, configuration, source, destination))
     heals: list[Heal] = []
     with launcher_for(client, location, source) as launcher:
@@ -68,6 +69,11 @@ def run_job_with_heal(
             progress = Progress(work.labelled())
             launcher = launcher.near(progress.request)
             job, next_id = _earlier(launcher, progress.request, job_id)
+        if job is None:
+            progress, heal = JobHealer(launcher, policy, Attempt(), approved_sql).before(progress)
+            if heal:
+                log.info("Healed before the job:\n%s", heal.plan)
+                heals.append(heal)
         while True:
             try:
                 job = job or launcher.start(progress.request, next_id)
@@ -79,7 +85,7 @@ def run_job_with_heal(
                 if not (has_failed(job) if job else was_turned_down(error)):
                     raise
                 launcher = replace(launcher.at(job.location) if job else launcher, may_copy_file=True)
-                healer = JobHealer(launcher, policy or HealPolicy(), Attempt(), approved_sql)
+                healer = JobHealer(launcher, policy, Attempt(), approved_sql)
                 try:
                     outcome = healer.after(progress, job or error)
                 except UnhealableError as refusal:

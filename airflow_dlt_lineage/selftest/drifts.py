@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 import dlt
@@ -47,6 +48,11 @@ def _orders(*ids: int, label: str) -> Rows:
     return [{"id": n, "label": label, "items": [{"n": i, "parts": [{"of": n}]} for i in (1, 2)]} for n in ids]
 
 
+def _price(number: int, price: Decimal, precision: int, scale: int) -> Batch:
+    hints = {"data_type": "decimal", "precision": precision, "scale": scale}
+    return Batch([{"id": number, "price": price}], {"price": hints})
+
+
 _MERGE = {"write_disposition": "merge", "primary_key": "id"}
 _PARQUET = {"file_format": "parquet"}
 _REQUIRED = {"email": {"data_type": "text", "nullable": False}}
@@ -69,6 +75,28 @@ DRIFTS = (
         Batch([_BOB]),
         twin=Batch([{"id": 1}]),
         by_hand="ALTER TABLE {table} DROP COLUMN email",
+    ),
+    Drift("more_decimal_places", _price(1, Decimal("1.25"), 10, 2), _price(2, Decimal("3.1234"), 14, 4)),
+    Drift(
+        "number_becomes_text",
+        Batch([{"id": 1, "code": 7}], {"code": {"data_type": "bigint"}}),
+        Batch([{"id": 2, "code": "007"}], {"code": {"data_type": "text"}}),
+        policy={"convert_columns": ["code"]},
+        twin=Batch([{"id": 1, "code": "7"}]),
+    ),
+    Drift(
+        "new_column_is_filled",
+        Batch([{"id": 1}]),
+        Batch([_BOB], _REQUIRED),
+        policy={"fill_columns": {"new_column_is_filled.email": "ann"}},
+        twin=Batch([_ANN]),
+    ),
+    Drift(
+        "column_is_renamed",
+        Batch([{"id": 1, "mail": "ann"}]),
+        Batch([_BOB]),
+        policy={"rename_columns": {"column_is_renamed.mail": "email"}},
+        twin=Batch([_ANN | {"mail": "ann"}]),
     ),
     Drift(
         "new_key_column",

@@ -88,6 +88,15 @@ def test_a_statement_that_never_ends_is_cancelled(bq, db, monkeypatch):
     assert (len(bq.cancelled()), bq.held()) == (1, [])
 
 
+def test_the_wait_for_an_earlier_job_ends(bq, db, monkeypatch):
+    monkeypatch.setattr(jobs, "_LONGEST_WAIT", -1)
+    bq.hold("query")
+    earlier = db.client.query("SELECT 1")
+
+    with pytest.raises(TimeoutError, match="has not ended"):
+        jobs.Jobs(db.client, None).succeeded(earlier.job_id)
+
+
 def test_a_statement_whose_wait_broke_off_is_not_left_running(bq, db):
     bq.hold("query")
     bq.fail("job", status=403, times=None)

@@ -5,10 +5,6 @@ from decimal import Decimal
 import pytest
 
 from airflow_dlt_lineage import HealPolicy, run_job_with_heal
-from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
-from airflow_dlt_lineage.bigquery_jobs.launcher import Launcher
-from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.model.attempt import Attempt
 from tests.jobs.dataset import field, jsonl, required
 
 
@@ -38,6 +34,18 @@ def test_more_decimal_places_are_made_before_the_job_would_round(db):
     had, sent = (field("a", kind="NUMERIC", precision="10", scale=scale) for scale in "24")
     db.create([had], [{"a": "1.25"}])
     job = db.load([sent])
-    JobHealer(Launcher(db.client, None), HealPolicy(), Attempt()).before(Progress(Request.read(job, db.client.project)))
     run_job_with_heal(db.client, job, source=jsonl([{"a": "3.1234"}]))
     assert sorted(row["a"] for row in db.client.list_rows(db.path())) == [Decimal("1.25"), Decimal("3.1234")]
+
+
+@pytest.mark.parametrize("dag_id", ["insert", "gcs"])
+def test_an_operator_makes_them_too(airflow, bq, db, dag_id):
+    had, sent = (field("a", kind="NUMERIC", precision="10", scale=scale) for scale in "24")
+    db.create([had], [{"a": "1.25"}])
+    bq.upload(f"gs://{db.name}/rows", '{"a": "3.1234"}')
+    job = db.load([sent], sourceUris=[f"gs://{db.name}/rows"])
+
+    run = airflow.trigger(dag_id, {"configuration": job, "dataset": db.name, "set": {"schema_fields": [sent]}})
+
+    assert db.values() == [(Decimal("1.25"),), (Decimal("3.1234"),)], run.log
+    assert [change["kind"] for change in run.tasks["job"].xcom["schema_heal"]["heals"][0]["changes"]] == ["widen"]

@@ -97,23 +97,20 @@ class Jobs:
             job = self._client.get_job(job_id)
         except NotFound:
             return None
+        deadline = time.monotonic() + _LONGEST_WAIT
         while not job.done():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"BigQuery job {job_id} of an earlier try has not ended.")
             time.sleep(1)
         return job.error_result is None
 
     def running_queries(self, since: datetime) -> dict[str, str]:
-        jobs = [job for state in ("pending", "running") for job in self._list(state, since) or ()]
-        return {job.job_id: job.query for job in jobs if isinstance(job, bigquery.QueryJob) and job.query}
-
-    def loaded(self, table: bigquery.TableReference, since: datetime | None) -> bool | None:
-        if (jobs := self._list("done", since)) is None:
-            return None
-        loads = (job for job in jobs if isinstance(job, bigquery.LoadJob) and not job.error_result)
-        return any(job.destination == table and job.job_id.startswith(f"{table.table_id}_") for job in loads)
-
-    def _list(self, state: str, since: datetime | None) -> list[Any] | None:
+        listings = (
+            self._client.list_jobs(state_filter=state, min_creation_time=since) for state in ("pending", "running")
+        )
         try:
-            return list(self._client.list_jobs(state_filter=state, min_creation_time=since))
+            jobs = [job for listing in listings for job in listing]
         except Forbidden:
-            log.warning("Cannot look for the jobs of an earlier try: bigquery.jobs.list is not granted.")
-            return None
+            log.warning("Cannot look for the jobs of an earlier try: listing jobs is not granted.")
+            return {}
+        return {job.job_id: job.query for job in jobs if isinstance(job, bigquery.QueryJob) and job.query}

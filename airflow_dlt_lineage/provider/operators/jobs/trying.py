@@ -16,6 +16,8 @@ from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.planning.jobs.fields import walk
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings, telling
 from airflow_dlt_lineage.warehouses.bigquery.jobs import may_have_started
@@ -81,6 +83,9 @@ class Try:
             if earlier := rounds.alive:
                 return self._noted(self._attach(earlier))
             job_id = rounds.next_id if self._resubmitting else job_id
+        if not self._resubmitting and any(field.get("scale") for _, field in walk(request.sent)):
+            self._progress, heal = self._healer().before(self._current())
+            self._tell(heal, "Healed before the job, which would have rounded")
         configuration = deepcopy((Work(request).labelled() if self._resubmitting else request).configuration)
         if self._resubmitting:
             configuration["labels"][_OWNER] = self._owner
@@ -108,16 +113,13 @@ class Try:
             failure = self._turned_down or self._failed_job()
             if failure is None:
                 return False
-            healer = JobHealer(self._launcher(), settings.unattended(self._task.policy), self._attempt)
-            outcome = healer.after(self._current(), failure)
+            outcome = self._healer().after(self._current(), failure)
         except UnhealableError as error:
             telling.stop(self._context, error, self._heals)
         if outcome is None:
             return False
         (self._progress, heal), self._resubmitting = outcome, True
-        if heal:
-            self._heals.append(telling.describe(heal, self._context, "Healed, and sending the job again"))
-            self.done(None)
+        self._tell(heal, "Healed, and sending the job again")
         for name, value in self._arguments.items():
             setattr(self._task, name, deepcopy(value))
         return True
@@ -153,6 +155,14 @@ class Try:
             if self._named:
                 self._stem = f"{self._arguments['job_id']}_{_digest(self._progress.request.body)}"
         return self._progress
+
+    def _healer(self) -> JobHealer:
+        return JobHealer(self._launcher(), settings.unattended(self._task.policy), self._attempt)
+
+    def _tell(self, heal: Heal | None, headline: str) -> None:
+        if heal:
+            self._heals.append(telling.describe(heal, self._context, headline))
+            self.done(None)
 
     def _started_anyway(self, job_id: str, error: Exception) -> Job | None:
         request = self._current().request
