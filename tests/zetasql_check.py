@@ -20,6 +20,11 @@ from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS
 
 KINDS = {"INTEGER": "INT64", "FLOAT": "DOUBLE", "FLOAT64": "DOUBLE", "BOOLEAN": "BOOL"}
 PSEUDO_COLUMNS = [{"name": "_PARTITIONTIME", "type": "TIMESTAMP"}, {"name": "_PARTITIONDATE", "type": "DATE"}]
+#: What BigQuery's DDL reference has, and ZetaSQL still counts as in development.
+BIGQUERY_HAS = ("ALTER_COLUMN_SET_DATA_TYPE", "CREATE_TABLE_CLONE", "COLLATION_SUPPORT")
+#: ZetaSQL refuses NOT NULL here. BigQuery's grammar has it, and users report that a REQUIRED column fails without it.
+#: The rest of such a statement is checked, and the selftest tries it.
+UNSETTLED = re.compile(r"(SET DATA TYPE .*) NOT NULL$")
 #: DuckDB runs this and BigQuery does not. If it passes, nothing is being checked.
 KNOWN_BAD = {
     "sql": "SELECT 1 FROM `p`.`d`.`t` WHERE a = 1",
@@ -91,6 +96,7 @@ def catalog_for(record, language):
 
 def objection(record):
     language = types.LanguageOptions.maximum_features()
+    language.enabled_language_features += [types.LanguageFeature[f"FEATURE_{name}"] for name in BIGQUERY_HAS]
     language.product_mode = types.ProductMode.PRODUCT_EXTERNAL
     language.supported_statement_kinds = []  # all
     parameter = types.AnalyzerOptions.QueryParameter
@@ -102,7 +108,7 @@ def objection(record):
         catalog = catalog_for(record, language)
         for name, field in record["variables"].items():
             catalog.constant.append(types.SimpleConstant(name_path=[name], type=type_of(field), value=types.Value()))
-        Analyzer.analyze_statement_static(record["sql"], options, catalog)
+        Analyzer.analyze_statement_static(UNSETTLED.sub(r"\1", record["sql"]), options, catalog)
     except ZetaSQLError as error:
         return str(error)
     return None

@@ -48,8 +48,8 @@ def _orders(*ids: int, label: str) -> Rows:
     return [{"id": n, "label": label, "items": [{"n": i, "parts": [{"of": n}]} for i in (1, 2)]} for n in ids]
 
 
-def _price(number: int, price: Decimal, precision: int, scale: int) -> Batch:
-    hints = {"data_type": "decimal", "precision": precision, "scale": scale}
+def _price(number: int, price: Decimal, precision: int, scale: int, *, nullable: bool = True) -> Batch:
+    hints = {"data_type": "decimal", "precision": precision, "scale": scale, "nullable": nullable}
     return Batch([{"id": number, "price": price}], {"price": hints})
 
 
@@ -77,6 +77,12 @@ DRIFTS = (
         by_hand="ALTER TABLE {table} DROP COLUMN email",
     ),
     Drift("more_decimal_places", _price(1, Decimal("1.25"), 10, 2), _price(2, Decimal("3.1234"), 14, 4)),
+    Drift(
+        "required_column_is_widened",
+        _price(1, Decimal("1.25"), 10, 2, nullable=False),
+        _price(2, Decimal("3.1234"), 14, 4, nullable=False),
+        warehouses=("bigquery", "mssql"),
+    ),
     Drift(
         "number_becomes_text",
         Batch([{"id": 1, "code": 7}], {"code": {"data_type": "bigint"}}),
