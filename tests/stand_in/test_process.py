@@ -77,3 +77,14 @@ def test_concurrent_writers_lose_nothing(db):
         list(pool.map(db.run, ["UPDATE t SET n = n + 1 WHERE TRUE"] * 40))
 
     assert db.rows() == [(40,)]
+
+
+def test_the_sql_log_has_each_statement_that_ran_with_its_tables_as_they_were(tmp_path):
+    script = ["ALTER TABLE d.a ADD COLUMN y STRING", "CREATE TABLE IF NOT EXISTS d.b LIKE `d`.`a`"]
+    with local_bigquery(sql_log=tmp_path / "log") as bq, bq.client() as client:
+        client.query_and_wait("CREATE SCHEMA d; CREATE TABLE d.a (x INT64); CREATE TABLE d.b (z INT64)")
+        client.query("; ".join([*script, "SELECT missing FROM d.a"]))
+
+    records = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()][3:]
+    seen = [(r["sql"], [field["name"] for field in r["tables"][f"{bq.project}.d.a"]]) for r in records]
+    assert seen == [(script[0], ["x"]), (script[1], ["x", "y"])]
