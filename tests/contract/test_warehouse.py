@@ -1,14 +1,17 @@
 """What every warehouse must do for the healer."""
 
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
+from airflow_dlt_lineage.errors import BusyError
 from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.loading.target import Target, table_ref
-from airflow_dlt_lineage.model.changes import AddColumn, Backfill, DropNotNull, Lookup
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Convert, DropNotNull, Lookup
 from airflow_dlt_lineage.model.plan import Plan
 from tests.support.sites import only
 
@@ -60,17 +63,43 @@ def test_inspect_tells_tables_from_views_and_leaves_out_what_is_absent(target, w
     assert (live[full].column("A").nullable, live[full].column("a").type.family) == (False, "text")
 
 
-@pytest.mark.parametrize(
-    "data_type", ["text", "bigint", "double", "bool", "timestamp", "date", "time", "decimal", "json", "binary"]
-)
-def test_a_type_reads_back_as_dlt_wrote_it(target, warehouse, make, data_type):
-    ref = make("typed", ["a"])
-    sql = target.client.capabilities.get_type_mapper().to_destination_type(
-        {"name": "b", "data_type": data_type}, {"name": "typed"}
-    )
-    apply(warehouse, AddColumn(ref, "b", sql))
-    wanted, live = warehouse.parse_type(sql), warehouse.inspect([ref])[ref].column("b").type
-    assert (live.family, live.scale, live.size) == (wanted.family, wanted.scale, wanted.size)
+def test_a_type_reads_back_as_dlt_wrote_it(target, warehouse, make):
+    kinds = ["text", "bigint", "double", "bool", "timestamp", "date", "time", "decimal", "json", "binary", "wei"]
+    hints = [{"data_type": kind} for kind in kinds]
+    hints += [{"data_type": kind, "precision": 16} for kind in ("text", "binary", "bigint", "decimal")]
+    hints += [{"data_type": "time", "precision": 3}, {"data_type": "decimal", "precision": 38, "scale": 2}]
+    hints += [{"data_type": "timestamp", "precision": p, "timezone": z} for p in (0, 3) for z in (True, False)]
+    ref, mapper = make("typed", ["a"]), target.client.capabilities.get_type_mapper()
+    types = [warehouse.parse_type(mapper.to_destination_type({"name": "b", **h}, {"name": "typed"})) for h in hints]
+    apply(warehouse, *(AddColumn(ref, f"c{n}", kind.sql) for n, kind in enumerate(types)))
+    live = [column.type for column in warehouse.inspect([ref])[ref].columns[1:]]
+    assert [replace(found, sql=kind.sql) for found, kind in zip(live, types, strict=True)] == types
+
+
+@only("postgres", "duckdb")
+def test_a_conversion_is_proved_again_in_its_transaction(warehouse, make, text):
+    ref = make("late", ["a"], [["7"], ["007"]])
+    with pytest.raises(UnhealableError, match="1 stored value"):
+        apply(warehouse, Convert(ref, "a", warehouse.parse_type(text), warehouse.parse_type("bigint")))
+    assert warehouse.count(ref, "a = '007'") == 1
+
+
+@only("bigquery")
+def test_a_rewrite_does_not_drop_a_column_that_came_after_its_plan(warehouse, make):
+    ref = make("raced", ["a"], [["7"]])
+    plan = warehouse.render(Plan((Convert(ref, "a", warehouse.parse_type("STRING"), warehouse.parse_type("INT64")),)))
+    apply(warehouse, AddColumn(ref, "b", "STRING"))
+    with pytest.raises(BusyError):
+        Healer(warehouse, HealPolicy()).apply(plan)
+    assert warehouse.inspect([ref])[ref].column("b")
+
+
+@only("duckdb")
+def test_a_heal_whose_run_has_lost_its_turn_does_not_commit(warehouse, make, text):
+    ref, turns = make("lost", ["a"]), Mock(side_effect=[None, BusyError])
+    with pytest.raises(BusyError):
+        Healer(warehouse, HealPolicy(), turns).apply(warehouse.render(Plan((AddColumn(ref, "b", text),))))
+    assert warehouse.inspect([ref])[ref].column("b") is None
 
 
 @pytest.mark.parametrize("name", ["select", "größe", "名前"])

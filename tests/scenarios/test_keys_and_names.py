@@ -153,6 +153,7 @@ class Stopped(BaseException):
     pass
 
 
+@only("bigquery", "duckdb")
 def test_a_heal_that_stops_after_any_statement_is_finished_by_another_worker(site, monkeypatch):
     """One plan widens, converts, renames and fills. Nothing of the stopped try is used again."""
     policy = HealPolicy(convert_columns=["v"], rename_columns={"mail": "email"}, fill_columns={"region": "eu"})

@@ -28,11 +28,15 @@ def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, ne
     if as_text or as_decimal:
         return None
     value = dialect.quote(column)
+    at_risk = "1 = 1"
+    if (old.family, new.family) == ("integer", "float"):  # most tables' statistics then answer with no scan
+        exact = 2 ** (24 if new.size == 32 else 53)
+        at_risk = f"({value} > {exact} OR {value} < -{exact})"
     back = dialect.try_cast(dialect.try_cast(value, old, new), new, old)
     same = f"{back} = {value}{dialect.exact_collation * (old.family == 'text')}"
     return (
         f"SELECT COUNT({value}) - COUNT(CASE WHEN {same} THEN 1 END) FROM {dialect.table(table)} AS _t "
-        f"WHERE 1 = 1{dialect.all_rows(table)}"
+        f"WHERE {at_risk}{dialect.all_rows(table)}"
     )
 
 
