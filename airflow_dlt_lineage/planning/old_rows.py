@@ -134,6 +134,8 @@ def _change(
         source, old = _as_planned(table, live, earlier, source)
         if old.family != new.family and (column.roles or not can_convert(old, new)):
             return refusal(f"its old name {source} has {old.sql} and it has {new.sql}: rename first, then convert.")
+        if not new.holds(old) and any(isinstance(c, Rename) and c.column == source for c in earlier):
+            return refusal(f"{new.sql} may not hold what {source} is about to be given: declare one rename a run.")
         return Rename(table.ref, name, source, old, new)
     if isinstance(value, Sql):
         return Fill(table.ref, name, new, value.expression, is_sql=True)

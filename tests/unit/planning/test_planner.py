@@ -180,3 +180,8 @@ def test_a_bad_setting_is_named(bad):
 
 def test_a_destination_with_no_warehouse_has_none():
     assert [warehouse_for(name) for name in ("snowflake", "base", "a.b")] == [None] * 3
+
+
+def test_values_are_not_passed_through_two_renames_into_a_narrower_column():
+    given = situation([("a", "numeric(9,4)")], [("b", "numeric(9,4)"), ("c", "numeric(9,2)")])
+    assert planned(given, rename_columns={"a": "b", "b": "c"}) == ["bad_rename"]
