@@ -205,3 +205,15 @@ def test_a_rewrite_that_would_lose_a_guard_is_refused(site, bq, guard):
         body = {"rowAccessPolicyReference": {"policyId": "eu"}, "filterPredicate": "TRUE"}
         client._connection.api_request("POST", f"{table.path}/rowAccessPolicies", data=body)
     assert guard in str(refused(site, orders(row(2, "x"), typed("text")), CONVERT))
+
+
+@only("bigquery")
+def test_a_required_column_that_bigquery_will_not_widen_is_refused_with_a_way_out(site, bq):
+    site.plain(orders(row(1, "ab"), typed("text", 2, nullable=False), write="append"))
+    bq.fail("query", "SET DATA TYPE.*NOT NULL", message="The updated data type cannot contain NOT NULL", times=None)
+    assert "Drop NOT NULL" in str(
+        refused(site, orders(row(2, "abc"), typed("text", 3, nullable=False), write="append"))
+    )
+    site.sql("ALTER TABLE {orders} ALTER COLUMN v DROP NOT NULL")
+    site.heal(None)
+    assert values(site, "v") == [(1, "ab"), (2, "abc")]

@@ -125,12 +125,27 @@ class BigQuery(Warehouse, destination="bigquery"):
         try:
             return super().run(step)
         except BadRequest as error:
-            if not isinstance(step.changes[0], DropNotNull) or classify(error).verdict is Verdict.TRANSIENT:
+            if classify(error).verdict is Verdict.TRANSIENT:
+                raise
+            if isinstance(first, Widen | Convert) and len(step.sql) == 1 and step.sql[0].endswith(" NOT NULL"):
+                return [self._retype_required(step.table, step.sql[0])]
+            if not isinstance(first, DropNotNull):
                 raise
             # DROP NOT NULL fails on a column that someone else has just relaxed, and BigQuery does not promise
             # several in one statement. One schema update does the same in both cases.
             self._relax(step.table, {str(change.column) for change in step.changes})
             return []
+
+    def _retype_required(self, ref: TableRef, sql: str) -> Outcome:
+        """Nothing says whether SET DATA TYPE wants NOT NULL restated, so the other form is tried too."""
+        try:
+            return self.execute(sql.removesuffix(" NOT NULL"))
+        except BadRequest as error:
+            if (diagnosis := classify(error)).verdict is Verdict.TRANSIENT:
+                raise
+            cause = f"BigQuery would not change the type of a REQUIRED column: {diagnosis.message}"
+            way_out = "Drop NOT NULL from the column in this statement, in the staging dataset too, and rerun:"
+            raise UnhealableError(Refusal(cause, way_out, str(ref), sql=[sql], code="heal_failed")) from error
 
     def _relax(self, ref: TableRef, columns: set[str]) -> None:
         table = self.client.get_table(tables.reference(ref))
