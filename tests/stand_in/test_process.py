@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from google.cloud import bigquery
 from google.oauth2.credentials import Credentials
 
-from airflow_dlt_lineage.testing import LocalBigQuery
+from airflow_dlt_lineage.testing import LocalBigQuery, local_bigquery
 
 PARENT = """
 import sys
