@@ -1,6 +1,7 @@
 """Clears, signals and timeouts."""
 
 import signal
+from datetime import UTC, datetime
 
 import pytest
 
@@ -87,3 +88,32 @@ def test_one_resource_is_reloaded_from_the_runs_conf(load, select):
 
     assert ended(run) == ("success", 1), run.log
     assert (select("SELECT id FROM {0}.events"), select("SELECT id FROM {0}.orders")) == ([(1,)], [(2,)])
+
+
+def test_reloading_one_data_interval_into_an_emptied_table_is_refused(load, select):
+    source, day = {"function": "by_interval"}, datetime(2024, 5, 3, tzinfo=UTC)
+    first = load("interval_reload", source, logical_date=day)
+    before = select("SELECT COUNT(*) FROM {0}.visits")
+
+    run = load("interval_reload", source, logical_date=day.replace(day=4))
+
+    assert (ended(first), ended(run)) == (("success", 1), ("failed", 1))
+    assert "only this run's data interval" in run.tasks["load"].report["refusals"][0]["cause"]
+    assert select("SELECT COUNT(*) FROM {0}.visits") == before
+
+
+def test_saving_the_load_info_does_not_refresh_what_was_just_loaded(load, select):
+    run = load("refreshed_with_records", events(1, 2))
+
+    assert (ended(run), select(IDS)) == (("success", 1), [(1,), (2,)]), run.log
+
+
+def test_a_damaged_state_file_does_not_block_the_task(load, select, home):
+    load("default", events(1, incremental=True))
+    newest = max(home.rglob("*/state.json"), key=lambda path: (".restore" not in path.parts, path.stat().st_mtime))
+    newest.write_bytes(newest.read_bytes()[:10])
+
+    run = load("default", events(1, 2, incremental=True))
+
+    assert (ended(run), select(IDS)) == (("success", 1), [(1,), (2,)]), run.log
+    assert "The destination's copy is used instead" in run.log

@@ -48,11 +48,14 @@ def main():
 
 
 def _games(warehouse, address, seeds):
+    from airflow_dlt_lineage import HealPolicy
     from tests.simulator.histories import history_of
     from tests.simulator.play import Game
     from tests.simulator.stages import Stage, empty_place
 
-    for script, histories in groupby((history_of(seed, warehouse) for seed in seeds), lambda history: history.script):
+    changes_columns = hasattr(HealPolicy(), "convert_columns")  # the first release does not
+    played = (history_of(seed, warehouse, changes_columns=changes_columns) for seed in seeds)
+    for script, histories in groupby(played, lambda history: history.script):
         with empty_place(script, warehouse, address) as place, closing(Stage(place)) as stage:
             yield from (Game(history, stage).play() for history in histories)
 

@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -125,7 +126,13 @@ def _rows(table, tables):
     found, roots_of = Counter(), {}
     for name in sorted(name for name in tables if name.partition("__")[0] == table.name):
         for row in tables[name]:
-            values = tuple(sorted((k, str(v)) for k, v in row.items() if not k.startswith("_dlt") and v is not None))
+            values = tuple(
+                sorted(
+                    (k, str(v.normalize() if isinstance(v, Decimal) else v))
+                    for k, v in row.items()
+                    if not k.startswith("_dlt") and v is not None
+                )
+            )
             if name == table.name:
                 roots = {values}
                 found[name, values, "retired" * bool(row.get("_dlt_valid_to"))] += 1

@@ -1,7 +1,7 @@
 """From a seed: what is loaded (a script), and what goes wrong meanwhile (a history)."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 #: Histories that share a script share its twin.
 HISTORIES_A_SCRIPT = 12
@@ -74,7 +74,7 @@ class History:
     probe_worker: str
 
 
-def script_of(seed):
+def script_of(seed, *, changes_columns=True):
     dice = random.Random(f"script {seed}")
     interloper, has_warm_up = dice.choice([None, "shop", "shop", "other"]), dice.random() < 0.75
     sources = ("north", "south")[: dice.choice([1, 1, 2])]
@@ -82,6 +82,8 @@ def script_of(seed):
     refresh = dice.choice([None] * 7 + ["drop_data", "drop_resources", "drop_sources"])
     can_drift = has_warm_up and interloper != "other"
     tables = (_table(dice, f"t{n}", sources[n % len(sources)], interloper == "other", can_drift) for n in range(count))
+    if not changes_columns:
+        tables = (t if t.drift == "root key" else replace(t, drift=None) for t in tables)
     per_source = len(sources) > 1 and dice.random() < 0.3
     return Script(
         seed, tuple(tables), has_warm_up, interloper, refresh, per_source, dice.random() < 0.5, dice.random() < 0.3
@@ -96,13 +98,14 @@ def _table(dice, name, source, is_shared, can_drift):
     # Plain dlt leaves stale rows in a nested table that only another pipeline has seen, so the twin would too.
     depths = (dice.randrange(3),) * 4 if is_shared else tuple(dice.randrange(3) for _ in range(4))
     has_own_ids = write == "append" and dice.random() < 0.3
-    drifts = [None] * 2 + ["root key"] * (write == "delete-insert" and not is_arrow) * 2
+    drifts = [None] * 8 + ["root key"] * (write == "delete-insert" and not is_arrow) * 6
+    drifts += ["widen", "convert", "fill", "rename"] * (write != "scd2")  # scd2 hashes the row, and refuses these
     drift = dice.choice(drifts) if can_drift else None
     return Table(name, source, write, is_incremental, is_arrow, has_own_ids, (0,) * 4 if is_arrow else depths, drift)
 
 
-def history_of(seed, warehouse):
-    dice, script = random.Random(f"history {seed}"), script_of(seed // HISTORIES_A_SCRIPT)
+def history_of(seed, warehouse, **options):
+    dice, script = random.Random(f"history {seed}"), script_of(seed // HISTORIES_A_SCRIPT, **options)
     has_store, workers = dice.random() < 0.5, ("a", "b", "c")[: dice.choice([1, 2, 2, 3])]
 
     def fault(*, is_first):

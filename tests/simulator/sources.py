@@ -1,5 +1,7 @@
 """The data of each run of a script. Every row says which run brought it."""
 
+from decimal import Decimal
+
 import dlt
 import pyarrow
 
@@ -22,7 +24,7 @@ def arguments(script, run, *, is_twin=False):
     for name in sorted({table.source for table in script.tables}):
         tables = [table for table in script.tables if table.source == name]
         root_key = True if is_twin and any(table.drift == "root key" for table in tables) else None
-        sources.append(_source(name, [_resource(table, run) for table in tables], root_key))
+        sources.append(_source(name, [_resource(table, run, is_twin) for table in tables], root_key))
     return {"data": sources, "refresh": script.refresh if run == VICTIM else None}
 
 
@@ -30,7 +32,7 @@ def _source(name, resources, root_key):
     return dlt.source(lambda: resources, name=name, root_key=root_key)()
 
 
-def _resource(table, run):
+def _resource(table, run, is_twin):
     write = "append" if table.drift == "root key" and run == WARM_UP else table.write
     hints = {"write_disposition": write}
     if write not in ("append", "replace"):
@@ -40,7 +42,8 @@ def _resource(table, run):
         }
     if table.write in ("delete-insert", "upsert"):
         hints["primary_key"] = "id"
-    pages = _pages(table, run)
+    values, column = _drifting(table.drift, is_old=run == WARM_UP, is_twin=is_twin)
+    pages, hints["columns"] = _pages(table, run, values), column and {"amount": column}
 
     def plain():
         yield from pages
@@ -51,10 +54,41 @@ def _resource(table, run):
     return dlt.resource(incremental if table.is_incremental else plain, name=table.name, **hints)
 
 
-def _pages(table, run):
+def _drifting(drift, *, is_old, is_twin):
+    """The values of the column that changes after the first run, and its hints."""
+    is_final = is_twin or not is_old
+    match drift:
+        case "widen":
+            hints = {"data_type": "decimal", "precision": 12 if is_final else 10, "scale": 4 if is_final else 2}
+            return {"amount": Decimal("1.25" if is_old else "3.1234")}, hints
+        case "convert":
+            return {"amount": (7.0 if is_twin else 7) if is_old else 1.5}, {
+                "data_type": "double" if is_final else "bigint"
+            }
+        case "fill":
+            return {"region": "eu" if is_old else "us"} if is_final else {}, None
+        case "rename":
+            return {"mail": "old"} | {"email": "old"} if is_old and is_twin else {"mail": "old"} if is_old else {
+                "email": "new"
+            }, None
+    return {}, None
+
+
+def policy_settings(script, run):
+    """What permits the changes, once they have come."""
+    tables = {} if run == WARM_UP else {table.name: table.drift for table in script.tables}
+    found = {
+        "convert_columns": [f"{name}.amount" for name, drift in tables.items() if drift == "convert"],
+        "fill_columns": {f"{name}.region": "eu" for name, drift in tables.items() if drift == "fill"},
+        "rename_columns": {f"{name}.mail": "email" for name, drift in tables.items() if drift == "rename"},
+    }
+    return {setting: value for setting, value in found.items() if value}
+
+
+def _pages(table, run, values):
     """A cursor's source keeps growing. Any other has three rows, two of which the run before had too."""
     ids = range(1, 3 * run + 4) if table.is_incremental else range(run + 1, run + 4)
-    rows = [{"id": number, "run": run, **_lists(table.depths[run], run)} for number in ids]
+    rows = [{"id": number, "run": run, **values, **_lists(table.depths[run], run)} for number in ids]
     if table.has_own_ids and table.is_arrow:
         rows = [row | {"_dlt_load_id": f"{9_000_000_000 + run}.5"} for row in rows]
     elif table.has_own_ids:

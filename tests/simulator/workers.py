@@ -53,7 +53,7 @@ class Place:
             try:
                 run_with_heal(
                     self.pipeline(step.worker, step.run),
-                    policy=HealPolicy(max_wait_seconds=90),
+                    policy=HealPolicy(max_wait_seconds=90, **sources.policy_settings(self.script, step.run)),
                     package_store=self.store,
                     run_id=f"run {step.run}",
                     on_pending=step.on_pending,

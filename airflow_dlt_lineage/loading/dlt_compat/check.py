@@ -46,12 +46,17 @@ _USED: dict[type, list[str]] = {
     SqlClientBase: ["truncate_tables", "begin_transaction"],
 }
 
+#: What ``Pipeline.__init__`` sets.
+_SET_ON_A_PIPELINE = ("_pipeline_storage", "_schema_storage", "_schema_storage_config", "_state_restored", "_trace")
+
 
 @cache
 def require_known_dlt() -> None:
-    if moved := [
+    moved = [
         f"{owner.__name__}.{use.split()[0]}" for owner, uses in _USED.items() for use in uses if _moved(owner, use)
-    ]:
+    ]
+    moved += [f"Pipeline.{name}" for name in _SET_ON_A_PIPELINE if name not in dlt.Pipeline.__init__.__code__.co_names]
+    if moved:
         cause = f"dlt {dlt.__version__} has changed {', '.join(moved)}, so loading exactly once cannot be promised."
         way_out = "Install a version of dlt that airflow-dlt-lineage allows, or upgrade airflow-dlt-lineage."
         raise UnhealableError(Refusal(cause, way_out, code="unknown_dlt"))

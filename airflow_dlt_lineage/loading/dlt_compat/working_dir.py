@@ -29,26 +29,27 @@ def mend(folder: Path) -> None:
             path.unlink()
 
 
-def is_readable(folder: Path) -> bool:
-    """Whether its state and schemas are."""
-    try:
-        for path in (folder / SCHEMAS).glob("*.schema.json"):
-            json.loads(path.read_bytes())
-        return "_local" in read_state(folder)
-    except (OSError, ValueError, TypeError):
-        return False
+def unreadable(folder: Path) -> list[Path]:
+    """Of its state and its schemas."""
+    found = []
+    for path in (folder / STATE, *(folder / SCHEMAS).glob("*.schema.json")):
+        try:
+            json.loads(path.read_bytes())["_local" if path.name == STATE else "tables"]
+        except (OSError, ValueError, TypeError, KeyError):
+            found.append(path)
+    return found
 
 
 def read_state(folder: Path) -> dict[str, Any]:
     return dict(json_decode_state((folder / STATE).read_text(encoding="utf-8")))
 
 
-def write_new_state(pipeline: Pipeline, folder: Path, local: dict[str, Any]) -> None:
+def write_new_state(pipeline_name: str, folder: Path, local: dict[str, Any]) -> None:
     """The state of a pipeline that has never run, with the worker's own settings of ``local``."""
     state: Any = default_pipeline_state()
     state["_local"] |= {key: value for key, value in local.items() if not key.startswith("_last_extracted")}
     state["_local"]["first_run"] = True
-    state |= {"pipeline_name": pipeline.pipeline_name, "default_schema_name": None, "schema_names": []}
+    state |= {"pipeline_name": pipeline_name, "default_schema_name": None, "schema_names": []}
     (folder / STATE).write_text(json_encode_state(state), encoding="utf-8")
 
 

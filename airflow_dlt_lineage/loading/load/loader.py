@@ -108,13 +108,23 @@ class Loader:
         run.folder.restamp(start=batch.start, is_published=True, is_parked=batch.payload is not None)
 
     def _doubtful(self, batch: Batch) -> list[Append]:
-        """Where a step that is not atomic was cut off. Those tables are loaded again from their first row."""
-        doubtful = [append for append in batch.appended() if append.steps & batch.begun]
-        rows = [leftovers.take_back_of(self._run, append) for append in doubtful]
-        stuck = [found for found in rows if not (found.append.is_revocable and found.is_possible())]
-        if stuck and not self._run.trusts:
-            raise UnhealableError(*(leftovers.cannot_tell(str(found.root), [found.append.load_id]) for found in stuck))
-        return [found.append for found in rows if found not in stuck]
+        """Tables to load again from their first row.
+
+        Either a step that is not atomic was cut off, or another pipeline may have emptied them half way through.
+        """
+        run, unfinished = self._run, [append for append in batch.appended() if not append.steps <= batch.done]
+        writers = run.turn.tables.writers() if unfinished else {}
+        shared = {root for name, roots in writers.items() if name != run.pipeline.pipeline_name for root in roots}
+        again, refusals = [], []
+        for append in (append for append in unfinished if append.steps & batch.begun or append.root in shared):
+            rows = leftovers.take_back_of(run, append)
+            if append.is_revocable and rows.is_possible():
+                again.append(append)
+            elif append.steps & batch.begun and not run.trusts:
+                refusals.append(leftovers.cannot_tell(str(rows.root), [append.load_id]))
+        if refusals:
+            raise UnhealableError(*refusals)
+        return again
 
     def _with_schemas(self, batch: Batch) -> Batch:
         """A heal may have edited them."""

@@ -168,7 +168,7 @@ def abandon(run: RunContext, batch: Batch, *, unasked: bool, has_payload: bool) 
     if is_parked and batch.payload:
         store.move_to(parking.new_place_aside(run.aside), batch.payload[0])
     if is_here:
-        run.folder.discard(was_loaded=False)
+        run.folder.discard()
 
 
 def set_local_aside(run: RunContext, origin: Origin, *, is_readable: bool, is_misplaced: bool) -> None:
@@ -194,7 +194,7 @@ def set_local_aside(run: RunContext, origin: Origin, *, is_readable: bool, is_mi
         folder.keep_aside(run.aside)
     if stamp.pending:
         run.version_1.retire_parked()
-    folder.discard(was_loaded=False)
+    folder.discard()
 
 
 def forget_local(run: RunContext, origin: Origin) -> None:

@@ -11,8 +11,10 @@ from typing import Any
 
 from dlt import Pipeline
 
-from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.dlt_compat import internals, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED, LOADED, NORMALIZED, SCHEMAS, STATE
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.recovery import parking, version_1
 from airflow_dlt_lineage.recovery.batch import Origin
 from airflow_dlt_lineage.recovery.store import DamagedError, Folder
@@ -26,6 +28,7 @@ _STAMP = "heal-stamp.json"
 #: A whole new content, which any later run finishes moving in.
 _INCOMING = "heal-incoming"
 _SCRATCH = "heal-scratch"
+_DAMAGED_STATE = f"{STATE}.damaged"
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,21 @@ def read_stamp(folder: Path) -> Stamp:
         return Stamp(is_damaged=True)
 
 
+def clear_damage(folder: Path) -> bool:
+    """dlt cannot even build a pipeline on a damaged state or schema. The next run restores what this removes."""
+    damaged = [path for path in working_dir.unreadable(folder) if path.exists()]
+    if damaged:
+        log.warning("Cannot read %s. The destination's copy is used instead.", ", ".join(map(str, damaged)))
+        Folder.at(folder).write(_STAMP, asdict(replace(read_stamp(folder), head=None, is_damaged=True)))
+    for path in damaged:
+        if path.name == STATE:
+            shutil.copy(path, folder / _DAMAGED_STATE)
+            working_dir.write_new_state(folder.name, folder, {})
+        else:
+            path.unlink()
+    return bool(damaged)
+
+
 class WorkerFolder:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -69,11 +87,14 @@ class WorkerFolder:
         working_dir.mend(self.path)
         for load_id in set(self._ids(NORMALIZED)) & set(self._ids(EXTRACTED)):
             self._remove(self.path / EXTRACTED / load_id)
+        was_damaged = clear_damage(self.path)
+        if (self.path / _DAMAGED_STATE).exists() and not stored_state.is_restored(self._pipeline):
+            cause = f"{self.path / _DAMAGED_STATE} cannot be read, and the destination keeps no copy of its cursors."
+            way_out = f"Put a good copy in place of {STATE}, or let the sources start over; then delete that file."
+            raise UnhealableError(Refusal(cause, way_out, code="damaged_state"))
+        (self.path / _DAMAGED_STATE).unlink(missing_ok=True)
         self.stamp = read_stamp(self.path)
-        if not working_dir.is_readable(self.path):
-            log.warning("The state or a schema in %s is damaged, and is restored from the destination.", self.path)
-            self.reset(replace(self.stamp, head=None, is_damaged=bool(self.load_ids())), keep_packages=True)
-        elif moved_in or was_in_use:
+        if moved_in or was_in_use or was_damaged:
             working_dir.reread(self._pipeline)
         internals.save_dataset_name(self._pipeline)
 
@@ -104,9 +125,9 @@ class WorkerFolder:
         finally:
             shutil.rmtree(path, ignore_errors=True)
 
-    def install(self, content: Path, stamp: Stamp, *, keep_packages: bool = False) -> None:
+    def install(self, content: Path, stamp: Stamp) -> None:
         """The folder's state, schemas and packages become those of a scratch folder."""
-        for name in (SCHEMAS,) if keep_packages else (SCHEMAS, EXTRACTED, NORMALIZED):
+        for name in (SCHEMAS, EXTRACTED, NORMALIZED):
             (content / name).mkdir(parents=True, exist_ok=True)
         Folder.at(content).write(_STAMP, asdict(stamp))
         content.rename(self.path / _INCOMING)
@@ -115,23 +136,19 @@ class WorkerFolder:
         working_dir.reread(self._pipeline)
         internals.save_dataset_name(self._pipeline)
 
-    def reset(self, stamp: Stamp, *, keep_packages: bool = False) -> None:
+    def reset(self, stamp: Stamp) -> None:
         """Forgets the state and the schemas."""
-        try:
-            local = working_dir.read_state(self.path)["_local"]
-        except (OSError, ValueError, KeyError, TypeError):
-            local = {}
         with self.scratch() as content:
-            working_dir.write_new_state(self._pipeline, content, local)
-            self.install(content, stamp, keep_packages=keep_packages)
+            working_dir.write_new_state(self.path.name, content, dict(self._pipeline.state["_local"]))
+            self.install(content, stamp)
 
-    def discard(self, *, was_loaded: bool) -> None:
-        """Drops the batch. Unless it was loaded, the state and schemas go back to what they were before it."""
+    def discard(self) -> None:
+        """Drops the batch. The state and schemas go back to what they were before it."""
         stamp, load_ids = Stamp(self.stamp.journal_id, self.stamp.place), self.load_ids()
-        before = working_dir.snapshot_of(self.package(load_ids[0])) if load_ids and not was_loaded else self.path
+        before = working_dir.snapshot_of(self.package(load_ids[0])) if load_ids else self.path
         if not load_ids:
             self.restamp(**vars(stamp))
-        elif not working_dir.is_readable(before):
+        elif working_dir.unreadable(before):
             self.reset(stamp)
         else:
             with self.scratch() as content:

@@ -12,6 +12,7 @@ from dlt.common.runtime.collector import LogCollector
 from filelock import FileLock, Timeout
 
 from airflow_dlt_lineage.errors import BusyError
+from airflow_dlt_lineage.loading.resume.worker_folder import clear_damage
 from airflow_dlt_lineage.loading.setup.place import Place
 from airflow_dlt_lineage.loading.setup.workdir import adopt_stuck_pipeline, pipelines_dir_for
 
@@ -43,6 +44,7 @@ def task_pipeline(
     # Building a pipeline rewrites its state, so even that must wait for a task that is using the directory.
     with _locked(pipelines_dir / f".{name}.task-lock", name, max_wait_seconds):
         adopt_stuck_pipeline(pipelines_dir / name, place, dataset_name, root)
+        clear_damage(pipelines_dir / name)
         if progress_period > 0:
             settings = {"progress": _Progress(progress_period, log, dump_system_stats=False), **settings}
         pipeline = dlt.pipeline(name, pipelines_dir=str(pipelines_dir), dataset_name=dataset_name, **settings)

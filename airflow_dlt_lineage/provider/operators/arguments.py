@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_args
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.recovery.decide import OnPending
 
 PENDING_KEY = "dlt_pending"
-_PENDING_ACTIONS = ("finish", "set_aside", "set_aside_and_delete", "trust")
+_PENDING_ACTIONS = get_args(OnPending)
 
 
 def bad_argument(cause: str, way_out: str) -> UnhealableError:

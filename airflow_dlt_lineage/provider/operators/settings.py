@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting import assets
 from airflow_dlt_lineage.provider.reporting.callbacks import Callbacks, listed
+from airflow_dlt_lineage.recovery.decide import OnPending
 
 
 def configured_store() -> str | None:
@@ -61,7 +62,7 @@ class DltTask(compat.BaseOperator):
         approval_timeout: timedelta | None = None,
         package_store: Any = None,
         package_store_conn_id: str | None = None,
-        on_pending: Literal["finish", "set_aside", "set_aside_and_delete", "trust"] = "finish",
+        on_pending: OnPending = "finish",
         pipelines_dir: str | None = None,
         write_disposition: Any = None,
         table_name: str | None = None,

@@ -80,6 +80,8 @@ case("filesystem", destination="filesystem")
 case("connected", source_connections={"api_key": "shop:password"})
 case("connected_fields", source_connections={"url": "shop:url", "token": "shop:extra.token", "host": "shop:host"})
 case("interval", CronDataIntervalTimetable("0 0 * * *", "UTC"))
+case("interval_reload", CronDataIntervalTimetable("0 0 * * *", "UTC"), refresh="drop_resources")
+case("refreshed_with_records", pipeline_kwargs={"refresh": "drop_sources"}, save_load_info=True)
 case("empty_interval", "0 0 * * *")
 case(
     "options",
