@@ -32,8 +32,8 @@ def freeze_before_the_job(site, frozen, time_to_live):
     turn.TIME_TO_LIVE, original = time_to_live, RunnableLoadJob.run_managed
 
     def run_managed(job, *args):
-        if job.job_file_info().table_name == "orders":
-            frozen.send(True)
+        if job.job_file_info().table_name == "orders" and not frozen.is_set():
+            frozen.set()
             os.kill(os.getpid(), signal.SIGSTOP)
         original(job, *args)
 
@@ -47,10 +47,10 @@ def frozen(site):
     started = []
 
     def start(time_to_live):
-        ours, theirs = processes.Pipe()
-        started.append(processes.Process(target=freeze_before_the_job, args=(site, theirs, time_to_live)))
+        is_frozen = processes.Event()
+        started.append(processes.Process(target=freeze_before_the_job, args=(site, is_frozen, time_to_live)))
         started[0].start()
-        assert ours.poll(120)
+        assert is_frozen.wait(120)
         return started[0]
 
     yield start

@@ -81,12 +81,15 @@ class BigQueryKeeper(Keeper):
         ]
         table = bigquery.Table(self._reference(pipeline_name)) if version == ABSENT else version
         table = bigquery.Table.from_api_repr(table.to_api_repr() | {"schema": {"fields": columns}})
-        try:
-            if version != ABSENT:
-                return self.patiently(partial(self.warehouse.client.update_table, table, ["schema"]))
-            return self._create(table)
-        except (PreconditionFailed, Conflict, NotFound):
-            return None
+
+        def send() -> bigquery.Table | None:
+            try:
+                return self._create(table) if version == ABSENT else client.update_table(table, ["schema"])
+            except (PreconditionFailed, Conflict, NotFound):  # caught here, as waiting would not cure them
+                return None
+
+        client = self.warehouse.client
+        return self.patiently(send)
 
     def _create(self, table: bigquery.Table) -> bigquery.Table:
         client = self.warehouse.client
