@@ -120,7 +120,7 @@ class DltTask(compat.BaseOperator):
         self.emit_assets = emit_assets
         if emit_assets:
             self.outlets = assets.with_alias(self.outlets)
-        # Without a store nothing else keeps two workers from loading one pipeline at once.
+        # A second run of the pipeline would only hold a worker while it waits.
         if not self.package_store and self.max_active_tis_per_dag is None:
             self.max_active_tis_per_dag = 1
         #: The report of this try, once it has one.
