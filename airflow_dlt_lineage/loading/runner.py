@@ -58,7 +58,7 @@ class Runner:
             raise refusal from error
         try:
             parking.delete_expired(run.aside)
-        except OSError as error:
+        except Exception as error:  # each store has errors of its own
             log.warning("Could not delete expired packages in %s: %s", run.aside, type(error).__name__)
         receipt = run.journal.receipt(run.attempt.key)
         load_ids = tuple(sorted(receipt.loads) if receipt and receipt.loads else self._load_ids)

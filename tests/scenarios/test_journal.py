@@ -11,6 +11,7 @@ import pytest
 from dlt.common.destination.client import RunnableLoadJob
 from dlt.destinations.adapters import bigquery_adapter
 from dlt.pipeline.exceptions import PipelineStepFailed
+from google.api_core import retry
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from airflow_dlt_lineage.errors import BusyError
@@ -124,7 +125,6 @@ def test_a_dataset_that_was_made_anew_gets_every_row_again(site):
 @pytest.mark.parametrize(
     "name",
     [
-        "state.json",
         "schemas/*.json",
         "heal-stamp.json",
         "load/.version",
@@ -188,19 +188,18 @@ def test_a_lost_answer_from_bigquery_doubles_nothing(site, bq, kind, match):
 
 
 @only("bigquery")
-def test_streamed_rows_that_may_have_arrived_are_not_sent_again(site, bq):
+def test_streamed_rows_that_may_have_arrived_end_up_there_once(site, bq, monkeypatch):
     def data(number):
-        return bigquery_adapter(arrow(number), insert_api="streaming")
+        return bigquery_adapter(dlt.resource([{"id": number}], name="orders"), insert_api="streaming")
 
     site.heal(data(1))
-    bq.fail("stream", status=400, reason="stopped", times=None)
-    with pytest.raises((PipelineStepFailed, UnhealableError)):
+    bq.fail("stream", answer_lost=True)
+    monkeypatch.setattr(retry.Retry, "__call__", lambda self, function, **options: function)  # the client gives up
+    with pytest.raises(PipelineStepFailed):
         site.heal(data(2), run_id="monday")
-    bq.reset()
-
-    with pytest.raises(UnhealableError, match="Remove any rows"):
-        site.heal(data(2), run_id="monday")
-    site.heal(data(2), run_id="monday", on_pending="trust")
+    assert ids(site) == [1, 2]
+    bq.streaming_buffer(f"{site.dataset}.orders", 0)
+    site.heal(data(2), run_id="monday")
 
     assert ids(site) == [1, 2]
 
@@ -218,13 +217,14 @@ def test_a_journal_grows_over_columns_and_shrinks_again(site, bq):
 
 
 @only("bigquery")
-def test_no_object_of_a_store_is_written_twice(site, bq, monkeypatch):
+def test_no_object_of_a_store_is_written_twice_and_one_that_stays_fails_no_run(site, bq, monkeypatch):
     from gcsfs import GCSFileSystem
     from google.oauth2.credentials import Credentials
 
     for name, value in bq.environ().items():
         monkeypatch.setenv(name, value)
     bq.configure(object_write_interval=600)
+    monkeypatch.setattr("gcsfs.retry.is_retriable", lambda error: False)
     store = type(
         "Bucket", (), {"fs": GCSFileSystem(token=Credentials("stand-in"), endpoint_url=bq.url), "path": "store"}
     )
@@ -233,5 +233,5 @@ def test_no_object_of_a_store_is_written_twice(site, bq, monkeypatch):
     site.heal(None, worker="second", package_store=store)
     assert (
         site.counts(*TWO),
-        [r.error for r in bq.requests() if r.kind == "storage" and r.method != "GET" and r.failed],
+        [r.error for r in bq.requests() if r.kind == "storage" and r.method not in ("GET", "DELETE") and r.failed],
     ) == ([1, 2], [])

@@ -33,14 +33,15 @@ class BigQueryWrites:
         if effect is Effect.ALL:
             return
         is_script = job.name.file_format == "sql"
-        if effect is Effect.PART and is_script and chain and not chain.repeatable:
+        is_streamed = not is_script and package.schema.tables[job.name.table_name].get("x-insert-api") == "streaming"
+        if effect is Effect.PART and (is_streamed or (is_script and chain and not chain.repeatable)):
             raise self._errors[step]  # some of its inserts may be done: the package must start again
         try:
             if is_script or job.name.file_format == "model":
                 self._run_sql(
                     job, step, first, is_atomic=not (is_script and chain and (chain.repeatable or chain.nested))
                 )
-            elif package.schema.tables[job.name.table_name].get("x-insert-api") == "streaming":
+            elif is_streamed:
                 self._between_marks(step, job.run)
             else:
                 self._run_load(job, step)

@@ -134,7 +134,7 @@ def close(run: RunContext, batch: Batch, *, is_fresh: bool = False, is_last: boo
         elif is_here:
             _discard_loaded(run, batch.origin)
         run.payloads(run.place).delete(*parked)
-    except OSError as error:
+    except Exception as error:  # each store has errors of its own
         log.warning("The load is complete, and its files could not be removed: %s", type(error).__name__)
 
 

@@ -127,7 +127,7 @@ class DltHealTaskGroup(compat.TaskGroup):
 def _warn_of_shared_cursors(parts: list[list[str]]) -> None:
     if parts:
         log.warning(
-            "Resources %s keep cursors in one pipeline's state, which tasks on different workers overwrite unless "
-            'they share a package_store. Use decompose="serialize" or "parallel-isolated".',
+            "Resources %s keep cursors in one pipeline's state, which tasks on different workers can overwrite on "
+            'a destination that we do not heal. There, use decompose="serialize" or "parallel-isolated".',
             ", ".join(name for part in parts for name in part),
         )
