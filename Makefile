@@ -27,7 +27,8 @@ test: $(READY) $(OLDEST)/.installed servers
 
 # The quick part of `make lint test`: no PostgreSQL, no stand-in, no Airflow and no browser.
 check: lint
-	$(BIN)/python -m pytest -m "not server" tests/unit tests/contract tests/cli $(ARGS)
+	$(BIN)/python -m pytest -m "not server" tests/unit tests/contract tests/cli \
+		--ignore tests/cli/test_selftest.py $(ARGS)
 
 # CONSTRAINTS is a folder of Airflow's constraints files, named airflow-3.2.1.txt and so on, all for $(PYTHON).
 compat: $(READY) $(PINNED:%=%/.installed)
