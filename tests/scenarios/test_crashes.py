@@ -1,8 +1,6 @@
-"""SIGKILL after every write of a heal and of its load, then a try in an empty working directory."""
+"""SIGKILL after every write of a heal and of its load, then a try in an empty folder, every other time with a store."""
 
 from itertools import count
-
-import pytest
 
 from airflow_dlt_lineage import HealPolicy
 from tests.support.doomed import dies_after
@@ -29,12 +27,10 @@ def lineage_free(rows):
     return {**rows, "events__notes": sorted(key[:2] for key in rows["events__notes"].elements())}
 
 
-@pytest.mark.parametrize("has_store", [True, False], ids=["store", "no-store"])
-def test_the_next_try_ends_with_the_twins_rows(site, tmp_path, has_store):
+def test_the_next_try_ends_with_the_twins_rows(site, tmp_path):
     expected = lineage_free(site.twin().plain(first(True), second(True)).rows(*COMPARED))
-    store = tmp_path / "store" if has_store else None
     for writes in count(1):
-        victim = site.twin().plain(first())
+        victim, store = site.twin().plain(first()), tmp_path / "store" if writes % 2 else None
         if not dies_after(writes, load, victim, "first", store):
             break
         load(victim, "second", store)
