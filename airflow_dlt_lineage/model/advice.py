@@ -5,8 +5,8 @@ from typing import Any
 from airflow_dlt_lineage.model.refusal import Remedy
 
 SET_ASIDE = 'set the waiting load aside (on_pending="set_aside"; in Airflow, trigger with {"dlt_pending": "set_aside"})'
-TRUST = 'load regardless (on_pending="trust"; in Airflow, trigger with {"dlt_pending": "trust"})'
-REFRESH = (
+_TRUST = 'load regardless (on_pending="trust"; in Airflow, trigger with {"dlt_pending": "trust"})'
+_REFRESH = (
     'run this resource alone (source_resources, or with_resources) and once with refresh="drop_resources", which '
     "drops the tables of every resource in that run and loads them from the start"
 )
@@ -26,11 +26,11 @@ def set_aside_and_delete(first: str = "") -> Remedy:
 
 
 def trust(first: str = "", loses: str | None = "the check that no row is loaded twice") -> Remedy:
-    return Remedy("trust", _sentence(first, TRUST), loses=loses)
+    return Remedy("trust", _sentence(first, _TRUST), loses=loses)
 
 
 def refresh(first: str = "") -> Remedy:
-    return Remedy("refresh", _sentence(first, REFRESH), loses="every stored row that the source no longer has")
+    return Remedy("refresh", _sentence(first, _REFRESH), loses="every stored row that the source no longer has")
 
 
 def setting(name: str, purpose: str, sql: tuple[str, ...] = (), loses: str | None = None, **policy: Any) -> Remedy:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.model.advice import SET_ASIDE
-from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import Refusal
 
 #: In one package: the root tables that it has rows for, and all of their nested tables.
 MAX_TABLES = 10_000
@@ -20,11 +20,12 @@ def check_size(packages: Iterable[Package]) -> None:
     for package in packages:
         if (count := sum(map(len, package.tables.values()))) > MAX_TABLES:
             cause = f"Load {package.load_id} writes {count:,} tables, above the limit of {MAX_TABLES:,}."
-            raise UnhealableError(Refusal(cause, f"Split it over several pipelines. Or: {_FLATTEN}. Then {SET_ASIDE}."))
+            remedies = [advice.set_aside("Split it over several pipelines"), advice.set_aside(_FLATTEN)]
+            raise UnhealableError(Refusal(cause, code="too_many_tables", remedies=remedies))
         for root, *nested in package.tables.values():
             depths = {root: 0}
             for name in nested:
                 depths[name] = depths[str(package.schema.tables[name]["parent"])] + 1
             if (depth := max(depths.values())) > MAX_DEPTH:
                 cause = f"its nested tables are {depth} levels deep, above the limit of {MAX_DEPTH}."
-                raise UnhealableError(Refusal(cause, f"{_FLATTEN}, and {SET_ASIDE}.", root))
+                raise UnhealableError(Refusal(cause, "", root, code="too_deep", remedies=[advice.set_aside(_FLATTEN)]))
