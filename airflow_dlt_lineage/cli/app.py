@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parser().parse_args(argv)
         as_json = args.json
-        with _surroundings():
+        with _surroundings(uses_airflow=bool(getattr(args, "dags", None))):
             result = resolve_name(f"{__package__}.{args.run}")(args)
     except (Exception, KeyboardInterrupt) as error:
         result, failed = _failure(error), True
@@ -83,10 +83,10 @@ def _unheard(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _surroundings() -> Iterator[None]:
+def _surroundings(*, uses_airflow: bool) -> Iterator[None]:
     """Standard output is kept for the result, and SIGTERM cancels running jobs as Ctrl-C does."""
-    # Otherwise dlt imports Airflow, to look for settings in its Variables.
-    os.environ.setdefault("PROVIDERS__ENABLE_AIRFLOW_SECRETS", "false")
+    if not uses_airflow:  # otherwise dlt imports it, to look for settings in its Variables
+        os.environ.setdefault("PROVIDERS__ENABLE_AIRFLOW_SECRETS", "false")
     ours, dlts, progress = logging.getLogger("airflow_dlt_lineage"), logging.getLogger("dlt"), _Progress()
     level, folder = ours.level, os.getcwd()
     ours.addHandler(progress)

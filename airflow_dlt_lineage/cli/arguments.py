@@ -7,10 +7,11 @@ from airflow_dlt_lineage import __version__
 from airflow_dlt_lineage.cli.policy_options import limit_options, policy_options
 from airflow_dlt_lineage.cli.values import a_name, whole_number
 from airflow_dlt_lineage.errors import SetupError
+from airflow_dlt_lineage.model.preview import DEFAULT_LIMIT
 
 _EXIT_CODES = """exit codes:
   0  nothing to do, or done
-  1  something needs fixing: a fixable error, a plan with changes, a damaged dataset, a failed selftest
+  1  something needs fixing: a fixable error, a plan or preview with changes, a damaged dataset, a failed selftest
   2  bad arguments, files or configuration
   3  refused, or an error that no retry cures
   4  a transient error: try again
@@ -28,7 +29,7 @@ class _Parser(ArgumentParser):
 
 def parser() -> ArgumentParser:
     """Each command sets ``run`` to its function's ``module:name``, to be imported only when it is chosen."""
-    top = _Parser(prog="airflow-dlt-lineage", description="Explain, heal and audit dlt loads, with no Airflow.")
+    top = _Parser(prog="airflow-dlt-lineage", description="Preview, explain, heal and audit dlt loads.")
     top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = top.add_subparsers(required=True, title="commands", metavar="COMMAND")
 
@@ -40,6 +41,8 @@ def parser() -> ArgumentParser:
 
     explain = command("explain", "explain", "say what an error or a log means, and whether a retry can help")
     explain.add_argument("text", nargs="*", metavar="TEXT_OR_FILE", help="standard input if absent or -")
+
+    _preview_options(command("preview", "preview", "show what the next run would do to the tables; write nothing"))
 
     plan = command("plan", "stuck", "show the SQL that a stuck pipeline needs; alter and load nothing")
     _pipeline_options(plan)
@@ -65,6 +68,26 @@ def parser() -> ArgumentParser:
     _destination_options(selftest)
     selftest.add_argument("--package-store", type=a_name, metavar="URL", help="try this package store too")
     return top
+
+
+def _preview_options(command: ArgumentParser) -> None:
+    subject = command.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--dags", type=a_name, metavar="PATH", help="each dlt task in this DAG file or folder")
+    subject.add_argument("--source", type=a_name, metavar="package.module:name", help="one source, with no Airflow")
+    command.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
+    command.add_argument(
+        "--limit",
+        type=whole_number,
+        default=DEFAULT_LIMIT,
+        metavar="N",
+        help=f"rows to read from each resource; 0 for all (default: {DEFAULT_LIMIT})",
+    )
+    command.add_argument("--dag", action="append", metavar="ID", help="with --dags: only this DAG; * is a wildcard")
+    command.add_argument("--task", action="append", metavar="ID", help="with --dags: only this task; * is a wildcard")
+    command.add_argument("--pipeline", type=a_name, metavar="NAME", help="with --source: the pipeline's name")
+    command.add_argument("--dataset", type=a_name, metavar="NAME", help="with --source: the dataset's name")
+    command.add_argument("--destination", metavar="NAME", help=f"with --source: {_DESTINATION} (default: bigquery)")
+    policy_options(command)
 
 
 def _pipeline_options(command: ArgumentParser) -> None:

@@ -1,10 +1,13 @@
 """Everything that differs between Airflow 2.11 and Airflow 3."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from importlib import import_module
+from inspect import signature
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import airflow
@@ -13,6 +16,7 @@ import airflow
 #: constraints of older Airflows pin a version from before it.
 _EXCEPTIONS = ("sdk.exceptions", "exceptions")
 _DECORATORS = ("sdk.bases.decorator", "decorators.base")
+_CONTEXTS = ("sdk.execution_time.context", "utils.context")
 _MASKERS = ("sdk.log", "sdk.execution_time.secrets_masker", "utils.log.secrets_masker")
 _PLACES = {
     "AirflowException": _EXCEPTIONS,
@@ -25,13 +29,17 @@ _PLACES = {
     "BaseHook": ("sdk", "hooks.base"),
     "BaseOperator": ("sdk", "models.baseoperator"),
     "BaseOperatorLink": ("sdk", "models.baseoperatorlink"),
+    "ConnectionAccessor": _CONTEXTS,
+    "DagBag": ("dag_processing.dagbag", "models.dagbag"),
     "DecoratedOperator": _DECORATORS,
     "EmptyOperator": ("providers.standard.operators.empty", "operators.empty"),
+    "KNOWN_CONTEXT_KEYS": ("sdk.definitions.context", "utils.context"),
     "KeywordParameters": ("sdk.bases.decorator", "utils.operator_helpers"),
     "ObjectStoragePath": ("sdk", "io.path"),
     "Stats": ("sdk.observability.stats", "stats"),
     "TaskGroup": ("sdk", "utils.task_group"),
     "Variable": ("sdk", "models.variable"),
+    "VariableAccessor": _CONTEXTS,
     "XCom": ("sdk.execution_time.xcom", "models.xcom"),
     "conf": ("sdk.configuration", "configuration"),
     "mask_secret": _MASKERS,
@@ -125,6 +133,36 @@ def variable_keys() -> set[str] | None:
 
     with create_session() as session:
         return {key for (key,) in session.query(variable.key)}
+
+
+def parse_dags(path: str) -> Any:
+    """A ``DagBag`` of that file or folder alone."""
+    bag = _find("DagBag")
+    return bag(path, **{"include_examples": False} if "include_examples" in signature(bag).parameters else {})
+
+
+def context_keys() -> set[str]:
+    """Every name that a run's context may have."""
+    return set(_find("KNOWN_CONTEXT_KEYS"))
+
+
+def context_of_no_run() -> dict[str, Any]:
+    """The part of a context that is the same for every task and run."""
+    variables = _find("VariableAccessor")
+    return {
+        "conn": _find("ConnectionAccessor")(),
+        "macros": import_module("airflow.sdk.execution_time.macros" if VERSION >= (3, 0) else "airflow.macros"),
+        "var": {"json": variables(deserialize_json=True), "value": variables(deserialize_json=False)},
+    }
+
+
+def use_own_database() -> None:
+    """Outside a task, Airflow 3 looks in its database for connections and Variables only as a server does."""
+    url = str(_find("conf").get("database", "sql_alchemy_conn", fallback=""))
+    file = Path(url.partition(":///")[2])
+    is_absent = url.startswith("sqlite") and not (file.is_file() and file.stat().st_size)
+    if url and not is_absent:
+        os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
 
 
 def knows_alias(name: str) -> bool:

@@ -9,6 +9,7 @@ from dlt.common.storages import LiveSchemaStorage, LoadStorage, PackageStorage
 from dlt.destinations._adbc_jobs import AdbcParquetCopyJob
 from dlt.destinations.job_client_impl import SqlJobClientBase
 from dlt.destinations.sql_client import SqlClientBase
+from dlt.extract.items_transform import LimitItem
 from dlt.load import Load
 
 from airflow_dlt_lineage.errors import UnhealableError
@@ -17,6 +18,7 @@ from airflow_dlt_lineage.model.refusal import Refusal
 #: Each name, followed by the parameters that we pass or read by name.
 _USED: dict[type, list[str]] = {
     dlt.Pipeline: [
+        "__init__ pipeline_salt import_schema_path export_schema_path must_attach_to_local_pipeline config refresh",
         "_extract_source extract source refresh load_package_state_update",
         "_bump_version_and_extract_state state extract_state extract schema",
         "_restore_state_from_destination",
@@ -30,6 +32,7 @@ _USED: dict[type, list[str]] = {
         "_get_state",
         "_save_state",
     ],
+    LimitItem: ["__init__ max_items max_time count_rows", "bind pipe"],
     Load: ["RUNNING", "_create_job", "get_destination_client schema", "start_new_jobs load_id schema running_jobs"],
     LoadStorage: ["STORAGE_VERSION", "list_new_jobs"],
     LiveSchemaStorage: ["set_live_schema", "_save_schema"],

@@ -40,7 +40,7 @@ def refusing_empty_intervals() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if cause := _unbound_incremental(error):
+        if cause := unbound_incremental(error):
             raise UnhealableError(_refusal(cause)) from None
         raise
     finally:
@@ -52,7 +52,7 @@ def is_bound_to_interval() -> bool:
     return bool(getattr(Container().get(TimeIntervalContext), "was_read", False))
 
 
-def _unbound_incremental(error: BaseException | None) -> ExternalSchedulerNotAvailable | None:
+def unbound_incremental(error: BaseException | None) -> ExternalSchedulerNotAvailable | None:
     seen = set()
     while error is not None and id(error) not in seen:
         if isinstance(error, ExternalSchedulerNotAvailable):

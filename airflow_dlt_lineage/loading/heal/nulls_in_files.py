@@ -34,7 +34,7 @@ def broken_not_nulls(
             is_parquet = any(file_format == "parquet" for _, file_format in files[name])
             watched = _watched(policy, chain, table, may_accept_null_key(chain), is_parquet=is_parquet)
             columns = [column for column in package.schema.tables[name]["columns"] if fold(column) in watched]
-            yield from ((name, column) for column in sorted(_with_null(files[name], columns)))
+            yield from ((name, column) for column in sorted(with_null(files[name], columns)))
 
 
 def _watched(policy: HealPolicy, chain: Chain, table: WantedTable, has_open_key: bool, *, is_parquet: bool) -> set[str]:
@@ -46,7 +46,8 @@ def _watched(policy: HealPolicy, chain: Chain, table: WantedTable, has_open_key:
     return {c.name for c in required if c in keys or c.name.casefold() in old_names}
 
 
-def _with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> set[str]:
+def with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> set[str]:
+    """Those of ``columns`` that some row lacks. Each file comes with dlt's name of its format."""
     unseen = {column.casefold(): column for column in columns}
     for path, file_format in files:
         if not unseen:

@@ -51,15 +51,16 @@ def survey(
     packages: Sequence[Package],
     *,
     after_failure: bool = False,
+    detects: bool = True,
     **known: Any,
 ) -> Survey:
-    """``known`` are fields of ``Situation``."""
+    """``known`` are fields of ``Situation``. ``detects`` allows a scratch table, to learn autodetected types."""
     # After a failure, a plan with nothing in it ends the task, so no outline may be the reason for one.
     read = warehouse.inspect if after_failure else warehouse.outline
     chains = tuple(p.chains[root] for p in packages for root in sorted(p.unfinished_roots() & p.chains.keys()))
     declared = {d.mark for chain in chains for table in chain.tables for d in declared_for(policy, table)}
     marks = read_marks(warehouse, chains[0].root.ref) if declared else frozenset()
-    surveys = [replace(_survey(pipeline, warehouse, p, read), marks=marks, **known) for p in packages]
+    surveys = [replace(_survey(pipeline, warehouse, p, read, detects), marks=marks, **known) for p in packages]
     plan = _planned(warehouse, policy, packages, [_confirmed(warehouse, policy, situation) for situation in surveys])
     shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(warehouse, p, plan)}
     made = {change.mark for change in plan.changes if isinstance(change, Fill | Rename)}
@@ -139,7 +140,7 @@ def _confirmed(warehouse: Warehouse, policy: HealPolicy, situation: Situation) -
     return replace(situation, chains=chains, live=live)
 
 
-def _survey(pipeline: Pipeline, warehouse: Warehouse, package: Package, read: _Reader) -> Situation:
+def _survey(pipeline: Pipeline, warehouse: Warehouse, package: Package, read: _Reader, detects: bool) -> Situation:
     roots = sorted((package.unfinished_roots() & set(package.chains)) - package.dropped)
     chains = {root: package.chains[root] for root in roots}
     ledger = Ledger(warehouse, package.client)
@@ -150,7 +151,7 @@ def _survey(pipeline: Pipeline, warehouse: Warehouse, package: Package, read: _R
         live=live,
         abilities=warehouse.abilities,
         holding_both=warehouse.types.holding_both,
-        detected=dict(_detected(warehouse, package, chains, live)),
+        detected=dict(_detected(warehouse, package, chains, live)) if detects else {},
         previous=_previous(pipeline, warehouse, ledger, hashes, chains, live),
         schema_is_stored=package.schema.stored_version_hash in hashes and not (package.dropped or package.truncated),
         create_sql=_create_sql(package, chains) if hashes else {},

@@ -47,6 +47,10 @@ class Watch:
         self._to_remember: set[Notice] = set()
         self.told: tuple[Notice, ...] = ()
 
+    @property
+    def waiting(self) -> tuple[Notice, ...]:
+        return tuple(self._waiting)
+
     def look_at(self, packages: Sequence[Package], *, schema_is_new: bool) -> None:
         """Call before anything is altered or loaded. The warehouse is asked only if ``schema_is_new``."""
         for package in packages:

@@ -42,7 +42,7 @@ def preview(pipeline: Pipeline, target: Target, policy: HealPolicy) -> Plan:
             later = _stopped_at(partial(repairs.after_failure, failure, package, judge))
             # A message such as "not found" may be out of date, so only the planner's word on it counts.
             if failure.diagnosis.verdict is Verdict.FIXABLE or later.changes:
-                plan = _then(plan, later, target)
+                plan = followed_by(plan, later, target)
     return plan
 
 
@@ -54,7 +54,7 @@ def _stopped_at(dry_run: Callable[[], None]) -> Plan:
     return Plan()
 
 
-def _then(first: Plan, later: Plan, target: Target) -> Plan:
+def followed_by(first: Plan, later: Plan, target: Target) -> Plan:
     """``later`` was planned as if ``first`` had not run. Its SQL is that of a round of its own."""
     made = set(first.changes)
     changes = tuple(change for change in later.changes if change not in made)

@@ -12,12 +12,15 @@ from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_inter
 from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
 from airflow_dlt_lineage.loading.extract import decompose
 from airflow_dlt_lineage.loading.loaded_tables import LoadedTable, loaded_tables, parents_of, physical_dataset
+from airflow_dlt_lineage.loading.preview.api import preview_load
+from airflow_dlt_lineage.loading.preview.by_name import bare_pipeline
 from airflow_dlt_lineage.loading.setup import destinations
 from airflow_dlt_lineage.loading.setup.pipelines import delete_loaded_files, task_pipeline
 from airflow_dlt_lineage.loading.setup.place import Place
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.preview import Preview
 from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators import arguments, connections
@@ -67,7 +70,7 @@ class Load:
                     on_pending=on_pending,
                     approved_sql=tuple(approved_sql),
                     on_heal=on_heal,
-                    **{name: getattr(task, name) for name in _RUN_ARGUMENTS if getattr(task, name)},
+                    **self._run_arguments(),
                 )
                 location = destinations.setting_of(pipeline.destination, "location")
                 self.place = replace(targets.place, location=location or targets.place.location)
@@ -76,6 +79,21 @@ class Load:
                 self._save_records(run, store, attempt)
                 if task.wipe_local_data:
                     delete_loaded_files(pipeline)
+
+    def preview(self, dags_folder: str, limit: int | None) -> Preview:
+        """Outside any run, where Variables cannot be listed. The worker's folder and the store are not opened."""
+        task = self._task
+        self._check_arguments()
+        with task_settings(compat.get_variable, dags_folder, task.dlt_config), refusing_empty_intervals():
+            if task.on_before_run:
+                task.on_before_run()
+            make_data, targets = self._data_maker(), Targets(task)
+            settings = {"destination": targets.destination, "staging": targets.staging, **task.pipeline_kwargs}
+            with bare_pipeline(task.pipeline_name, task.dataset_name, settings) as pipeline:
+                return preview_load(pipeline, make_data, task.policy, limit, self._run_arguments())
+
+    def _run_arguments(self) -> dict[str, Any]:
+        return {name: value for name in _RUN_ARGUMENTS if (value := getattr(self._task, name))}
 
     def _check_arguments(self) -> None:
         task = self._task

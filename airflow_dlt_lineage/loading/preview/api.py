@@ -1,0 +1,127 @@
+"""The entry points for previewing a run."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from dlt import Pipeline
+
+from airflow_dlt_lineage.diagnosis import Kind
+from airflow_dlt_lineage.errors import SetupError, UnhealableError
+from airflow_dlt_lineage.loading import api
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
+from airflow_dlt_lineage.loading.dlt_compat.interval import unbound_incremental
+from airflow_dlt_lineage.loading.extract.extraction import normalize
+from airflow_dlt_lineage.loading.extract.limits import check_size
+from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.preview.additions import additions
+from airflow_dlt_lineage.loading.preview.errors import FROM_SOURCE, WITHHELD, causes
+from airflow_dlt_lineage.loading.preview.read_only_run import read_only_run
+from airflow_dlt_lineage.loading.preview.rehearsal import Rehearsal
+from airflow_dlt_lineage.loading.preview.sampled import SampledExtraction
+from airflow_dlt_lineage.loading.resume.catch_up import catch_up
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.preview import DEFAULT_LIMIT, Preview
+from airflow_dlt_lineage.model.refusal import Refusal
+
+log = logging.getLogger(__name__)
+
+#: These tell of the place where the preview runs, and may not hold where the run does.
+_OF_THIS_PLACE = (Kind.ACCESS_DENIED, Kind.BILLING, Kind.BYTES_LIMIT, Kind.CONFIGURATION, Kind.NOT_FOUND)
+
+
+def preview(
+    pipeline: Pipeline,
+    data: Any,
+    policy: HealPolicy | None = None,
+    *,
+    limit: int | None = DEFAULT_LIMIT,
+    **pipeline_run_kwargs: Any,
+) -> Preview:
+    """What ``run_with_heal`` would do with the same arguments. It reads the source and the tables, and writes nothing.
+
+    A refusal is part of the result. An error that kept the preview from finding out is raised unchanged.
+
+    :param limit: how many rows to read from each resource; ``None`` for all.
+    """
+    if data is None:
+        raise ValueError("data is None, so there is nothing to preview. Pass a dlt source, a resource or rows.")
+    return preview_load(pipeline, lambda: data, HealPolicy() if policy is None else policy, limit, pipeline_run_kwargs)
+
+
+def preview_load(
+    pipeline: Pipeline, make_data: Callable[[], Any], policy: HealPolicy, limit: int | None, run_kwargs: dict[str, Any]
+) -> Preview:
+    """``make_data`` is called once the copy of ``pipeline`` is the active one."""
+    api._check_arguments(pipeline, policy, "finish", run_kwargs)
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise ValueError(f"limit must be a number of rows, 1 or more, or None for all of them, not {limit!r}")
+    require_known_dlt()
+    hints = {name: run_kwargs[name] for name in api._HINTS if name in run_kwargs}
+    place = [run_kwargs.get(name) for name in api._DESTINATION_ARGUMENTS]
+    with read_only_run(pipeline, policy, *place) as (run, rehearsal, unseen):
+        extraction = SampledExtraction(run.pipeline, make_data, hints, run_kwargs.get("refresh"), limit)
+        results: list[Preview] = []
+        with api._signals_left_alone(run.pipeline):
+            internals.as_one_run(run.pipeline, lambda: results.append(_rehearse(run, extraction, rehearsal)))
+        return replace(results[0], unseen=(*unseen, *extraction.unseen(), *results[0].unseen))
+
+
+def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehearsal) -> Preview:
+    versions_seen = catch_up(run)
+    refusals: tuple[Refusal, ...] = ()
+    try:
+        api._refuse_lossy_settings(run.pipeline)
+        if judge := _read_source(run, extraction, versions_seen):
+            packages = run.packages()
+            check_size(packages)
+            log.info("Comparing with %s.", run.target)
+            rehearsal.rehearse(packages, judge)
+    except UnhealableError as error:
+        if FROM_SOURCE in getattr(error, "__notes__", ()):
+            raise
+        refusals = tuple(_without_values(refusal, error) for refusal in error.refusals)
+    plan = rehearsal.plan
+    return replace(
+        Preview(outcome="refused") if refusals else additions(run, plan),
+        sql=plan.sql,
+        refusals=refusals,
+        notices=rehearsal.notices.waiting,
+        estimated_bytes=plan.estimated_bytes,
+    )
+
+
+def _read_source(run: RunContext, extraction: SampledExtraction, versions_seen: dict[str, str]) -> NullJudge | None:
+    """``None`` if there is nothing to load. An error that is no verdict on the data gets the note ``FROM_SOURCE``."""
+    log.info("Reading the source.")
+    try:
+        if not (origin := extraction.extract(run, versions_seen)):
+            return None
+        judge = NullJudge(run.policy, extraction.declarations, origin.declared_late)
+        normalize(run.pipeline, judge)
+        return judge
+    except Exception as error:
+        failure: BaseException = error
+        if unbound := unbound_incremental(error):
+            failure = SetupError(
+                f"Resource {unbound.pipe_name} loads the data interval, which only a run has. "
+                "Give it one in DLT_INTERVAL_START and DLT_INTERVAL_END."
+            )
+        elif isinstance(error, UnhealableError) and error is not extraction.source_error:
+            if error.refusals[0].code not in _OF_THIS_PLACE:
+                raise
+            failure = error.__cause__ or error
+    failure.add_note(FROM_SOURCE)
+    raise failure
+
+
+def _without_values(refusal: Refusal, error: UnhealableError) -> Refusal:
+    """Our own words name tables and columns only. Those of dlt or of a warehouse may go on to a value."""
+    if error.trigger and error.trigger in refusal.cause and error.__cause__:
+        return replace(refusal, cause=f"dlt rejects the sample with {type(causes(error)[-1]).__name__}. {WITHHELD}")
+    if refusal.code == "check_failed":
+        return replace(refusal, cause=f"the stored rows could not be checked for this change. {WITHHELD}")
+    return refusal

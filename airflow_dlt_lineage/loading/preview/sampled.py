@@ -1,0 +1,49 @@
+"""A run's extraction, cut short."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dlt import Pipeline
+from dlt.extract import DltSource
+
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_compat.sampling import Sample, sample
+from airflow_dlt_lineage.loading.extract.extraction import Extraction
+from airflow_dlt_lineage.model.preview import Unseen
+
+
+class SampledExtraction(Extraction):
+    """Works on copies of the sources and the schema: a limit left on the caller's would cut their next run short."""
+
+    def __init__(
+        self, pipeline: Pipeline, make_data: Callable[[], Any], hints: dict[str, Any], refresh: Any, limit: int | None
+    ) -> None:
+        own = {"schema": hints["schema"].clone()} if hints.get("schema") else {}
+        super().__init__(pipeline, lambda: _copied(make_data()), hints | own, refresh)
+        self._limit = limit
+        self._samples: list[tuple[str, Sample]] = []
+        self._is_complete = False
+
+    def extract(self, run: RunContext, versions_seen: dict[str, str]) -> Any:
+        origin = super().extract(run, versions_seen)
+        self._is_complete = True
+        return origin
+
+    def unseen(self) -> Iterator[Unseen]:
+        if empty := [name for name, taken in self._samples if self._is_complete and not taken.count]:
+            yield Unseen("no_rows", f"No rows came from {', '.join(empty)}, so a change there may not show.")
+        if cut := [name for name, taken in self._samples if taken.exhausted]:
+            text = f"Reading stopped at row {self._limit:,} of {', '.join(cut)}. Drift in later rows does not show."
+            yield Unseen("sampled", text)
+
+    def _prepare(self, run: RunContext, source: DltSource) -> list[str] | None:
+        owed = super()._prepare(run, source)
+        self._samples += sample(source, self._limit).items()
+        return owed
+
+
+def _copied(data: Any) -> Any:
+    """dlt copies a bare resource by itself."""
+    if isinstance(data, list | tuple) and any(isinstance(item, DltSource) for item in data):
+        return list(map(_copied, data))
+    return data.clone() if isinstance(data, DltSource) else data

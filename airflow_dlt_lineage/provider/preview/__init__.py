@@ -1,0 +1,1 @@
+"""Previews the tasks of DAG files, outside any run."""

@@ -1,0 +1,187 @@
+"""``preview`` says what the run then does, and leaves no trace."""
+
+import itertools
+import uuid
+from decimal import Decimal
+
+import dlt
+import psycopg2
+import pyarrow as pa
+import pytest
+from dlt.pipeline.exceptions import PipelineStepFailed
+
+from airflow_dlt_lineage import HealPolicy, UnhealableError, preview, run_with_heal
+from tests.support.orders import orders, refused, typed
+from tests.support.sites import only
+
+OLD = orders([{"id": 1, "v": Decimal("1.25")}], typed("decimal", 10, 2))
+REQUIRED = typed("text", nullable=False)
+
+
+def wider():
+    return orders([{"id": 2, "v": Decimal("3.1234"), "note": "n", "lines": [{"k": 1}]}], typed("decimal", 14, 4))
+
+
+def sent(run):
+    return tuple(statement for heal in run.heals for statement in heal.sql)
+
+
+def files(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def unseen(seen):
+    return {each.kind: each.text for each in seen.unseen}
+
+
+@only("duckdb")
+def test_it_shows_the_runs_sql_and_dlts_additions_and_touches_no_file(site):
+    schemas = {"import_schema_path": str(site.folder / "in"), "export_schema_path": str(site.folder / "out")}
+    site.plain(OLD)
+    pipeline = site.pipeline(**schemas)
+    before = files(site.folder)
+    seen = preview(pipeline, wider())
+    assert files(site.folder) == before
+    assert pipeline.is_active
+    assert (seen.outcome, seen.unseen, seen.new_columns) == (
+        "healed",
+        (),
+        {f"{site.dataset}.orders": {"note": "VARCHAR"}},
+    )
+    assert [(table, columns["k"]) for table, columns in seen.new_tables.items()] == [
+        (f"{site.dataset}.orders__lines", "BIGINT")
+    ]
+    assert seen.estimated_bytes > 0
+    assert seen.sql == sent(site.heal(wider()))
+
+
+@only("postgres")
+def test_a_role_that_can_only_read_is_enough(site):
+    site.heal(OLD)
+    role = f"r{uuid.uuid4().hex[:8]}"
+    site.sql(f"CREATE ROLE {role} LOGIN IN ROLE pg_read_all_data")
+    site.sql(f"ALTER ROLE {role} SET default_transaction_read_only = on")
+    address = site.address.replace("loader", role)
+    with psycopg2.connect(address) as connection, pytest.raises(psycopg2.errors.ReadOnlySqlTransaction):
+        connection.cursor().execute("CREATE TEMP TABLE t (n INT)")
+    connection.close()
+    assert preview(site.pipeline("new"), wider(), credentials=address, dataset_name="absent").outcome == "loaded"
+    seen = preview(site.pipeline("new"), wider(), credentials=address)
+    assert seen.outcome == "healed"
+    assert seen.sql == sent(site.heal(wider()))
+
+
+@only("bigquery")
+def test_bigquery_is_only_read_even_for_autodetected_types(site, bq):
+    from dlt.destinations.adapters import bigquery_adapter
+
+    def detected(row):
+        resource = dlt.resource([[row]], name="events", write_disposition="merge", primary_key="id")
+        return bigquery_adapter(resource, autodetect_schema=True)
+
+    site.heal([OLD, detected({"id": 1})])
+    bq.reset()
+    seen = preview(site.pipeline("new"), [wider(), detected({"id": 2, "more": 1})])
+    requests = bq.requests()
+    assert {r.kind for r in requests if r.method != "GET"} == {"query"}
+    assert {r.sql.split()[0].upper() for r in requests if r.sql} == {"SELECT"}
+    assert (seen.outcome, list(unseen(seen))) == ("healed", ["autodetect"])
+
+
+@only("duckdb")
+def test_a_null_that_only_the_load_would_meet_is_healed_or_refused_as_in_the_run(site):
+    site.heal(orders([{"id": 1, "v": "a", "w": "a"}], REQUIRED))
+    site.sql("ALTER TABLE {orders} ALTER COLUMN w SET NOT NULL")
+    broken = [{"id": 2, "w": "b"}]
+    seen = preview(site.pipeline(), orders(broken, REQUIRED))
+    assert (seen.outcome, seen.sql) == ("refused", ())
+
+    def two_rounds():
+        return orders([{"id": 2, "v": "b", "x": 1}], REQUIRED | typed("bigint", name="x", nullable=False))
+
+    strict = preview(site.pipeline(), two_rounds(), HealPolicy(max_heals=1))
+    assert [refusal.code for refusal in strict.refusals] == ["max_heals"]
+    healed = preview(site.pipeline(), two_rounds())
+    run = site.heal(two_rounds())
+    assert (len(run.heals), healed.sql, healed.notices) == (2, sent(run), run.notices)
+    assert seen.refusals == refused(site, orders(broken, REQUIRED)).refusals
+
+
+@only("postgres")
+def test_a_value_too_large_for_its_column_is_refused_as_in_the_run(site):
+    columns = typed("text", 3) | typed("decimal", 4, 2, name="d") | typed("bigint", 16, name="n")
+    fits = {"id": 1, "v": "a'é", "d": Decimal("-99.99"), "n": -32768}
+    site.heal(orders([fits], columns))
+    assert preview(site.pipeline(), orders([fits], columns)).outcome == "loaded"
+    for column, value in (("v", "abcd"), ("d", Decimal(100)), ("n", 32768)):
+        [refusal] = preview(site.pipeline(), orders([fits | {column: value}], columns)).refusals
+        assert (refusal.code, refusal.column) == ("bad_value", column)
+    assert refused(site, orders([fits | {"n": 32768}], columns)).refusals[0].code == "bad_value"
+
+
+@only("duckdb")
+def test_it_starts_from_the_stored_cursor_and_leaves_the_source_whole(site):
+    rows = [{"id": 1}]
+
+    @dlt.source
+    def shop():
+        @dlt.resource
+        def events(cursor=dlt.sources.incremental("id")):  # noqa: B008
+            yield from ({**row} for row in rows)
+
+        return events
+
+    site.heal(shop())
+    assert "events" in unseen(preview(site.pipeline("new"), shop()))["no_rows"]
+    rows += [{"id": n} for n in range(2, 7)]
+    source = shop()
+    assert list(unseen(preview(site.pipeline(), source, limit=2))) == ["sampled"]
+    site.heal(source)
+    assert site.counts("events") == [6]
+    resource = dlt.resource(lambda: (yield from rows), name="bare")
+    preview(site.pipeline(), resource, limit=2)
+    site.heal(resource)
+    assert site.counts("bare") == [6]
+
+
+@only("duckdb")
+def test_endless_sources_are_sampled_and_no_database_is_made(site):
+    pages = dlt.resource(({"page": n} for n in itertools.count()), name="pages")
+    lines = dlt.transformer(lambda page: ({"n": n} for n in itertools.count()), name="lines")
+    big = dlt.resource([[*({"id": n} for n in range(5)), {"late": 1}]], name="big")
+    arrow = dlt.resource((pa.table({"id": [1, 2]}) for _ in itertools.count()), name="arrow")
+    seen = preview(site.pipeline(), [pages | lines, big, arrow], limit=5)
+    assert sorted(table.partition(".")[2] for table in seen.new_tables) == ["arrow", "big", "lines"]
+    assert "late" not in seen.new_tables[f"{site.dataset}.big"]
+    assert list(unseen(seen)) == ["no_dataset", "sampled"]
+    assert not (site.folder / "warehouse.duckdb").exists()
+
+
+@only("duckdb")
+def test_a_waiting_load_is_named_on_any_worker_and_stays(site):
+    site.heal(OLD)
+    dry = HealPolicy(mode="dry_run")
+    assert [refusal.code for refusal in preview(site.pipeline(), wider(), dry).refusals] == ["dry_run"]
+    with pytest.raises(UnhealableError):
+        site.heal(wider(), dry)
+    [load_id] = site.pipeline().list_normalized_load_packages()
+    for worker in ("first", "new"):
+        assert load_id in unseen(preview(site.pipeline(worker), wider()))["waiting_load"]
+    assert run_with_heal(site.pipeline()).load_ids == (load_id,)
+
+
+@only("duckdb")
+def test_a_refusal_quotes_no_row_and_a_failing_source_is_raised(site):
+    site.heal(orders([{"id": 1}]))
+    frozen = preview(site.pipeline(), orders([{"id": "card-4242", "new": 1}]), schema_contract="freeze")
+    assert [refusal.code for refusal in frozen.refusals] == ["contract"]
+    assert "4242" not in repr(frozen)
+    with pytest.raises(PipelineStepFailed, match="division"):
+        preview(site.pipeline(), dlt.resource((1 / n for n in [0]), name="orders"))
+
+
+@only("duckdb")
+@pytest.mark.parametrize("bad", [{"limit": 0}, {"limit": True}, {"data": None}, {"refresh": "all"}])
+def test_bad_arguments(site, bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        preview(site.pipeline(), **{"data": OLD} | bad)
