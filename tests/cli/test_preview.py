@@ -155,6 +155,8 @@ def test_exit_codes_and_text(cli, site, monkeypatch):
     code, out = run("fails")
     assert (code > 1, "1 could not be previewed" in out) == (True, True)
     assert run("absent")[0] == 2
+    (site.folder / "warehouse.duckdb").write_text("no database" * 999)
+    assert "not a valid DuckDB database" in run("text")[1]
 
 
 @pytest.mark.parametrize(

@@ -172,10 +172,10 @@ def test_a_waiting_load_is_named_on_any_worker_and_stays(site):
 
 @only("duckdb")
 def test_a_refusal_quotes_no_row_and_a_failing_source_is_raised(site):
-    site.heal(orders([{"id": 1}]))
-    frozen = preview(site.pipeline(), orders([{"id": "card-4242", "new": 1}]), schema_contract="freeze")
-    assert [refusal.code for refusal in frozen.refusals] == ["contract"]
-    assert "4242" not in repr(frozen)
+    mixed = dlt.resource([{"at": 1}, {"at": "card-4242"}], name="orders", incremental=dlt.sources.incremental("at"))
+    seen = preview(site.pipeline(), mixed)
+    assert "IncrementalCursorInvalidCoercion" in seen.refusals[0].cause
+    assert "card-4242" not in repr(seen)
     with pytest.raises(PipelineStepFailed, match="division"):
         preview(site.pipeline(), dlt.resource((1 / n for n in [0]), name="orders"))
 

@@ -121,7 +121,9 @@ def _read_source(run: RunContext, extraction: SampledExtraction, versions_seen: 
 def _without_values(refusal: Refusal, error: UnhealableError) -> Refusal:
     """Our own words name tables and columns only. Those of dlt or of a warehouse may go on to a value."""
     if error.trigger and error.trigger in refusal.cause and error.__cause__:
-        return replace(refusal, cause=f"dlt rejects the sample with {type(causes(error)[-1]).__name__}. {WITHHELD}")
+        _, *wrapped = causes(error)
+        names = ", ".join(type(cause).__name__ for cause in wrapped[1:] or wrapped)  # the first is dlt's step
+        return replace(refusal, cause=f"dlt rejects the sample with {names}. {WITHHELD}")
     if refusal.code == "check_failed":
         return replace(refusal, cause=f"the stored rows could not be checked for this change. {WITHHELD}")
     return refusal

@@ -5,6 +5,7 @@ import traceback
 from pathlib import Path
 
 from dlt.common.configuration.exceptions import ConfigFieldMissingException, InvalidNativeValue
+from dlt.destinations.exceptions import DestinationConnectionError
 
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
@@ -31,6 +32,8 @@ def described(error: Exception) -> tuple[Verdict | None, str]:
     if FROM_SOURCE in getattr(error, "__notes__", ()):
         kind = "" if found.verdict is Verdict.UNKNOWN else f" ({found.kind.replace('_', ' ')})"
         return found.verdict, f"The source failed with {name}{_place(chain)}{kind}. {WITHHELD}"
+    if isinstance(chain[-1], DestinationConnectionError):  # its first sentence has no reason
+        return found.verdict, f"The destination cannot be reached: {str(chain[-1].inner_exc).strip()}"
     return found.verdict, f"{name}: {found.message.removeprefix(f'{name}: ')}"
 
 
