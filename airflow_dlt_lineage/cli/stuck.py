@@ -12,7 +12,7 @@ from airflow_dlt_lineage.errors import ApprovalNeeded, SetupError, UnhealableErr
 from airflow_dlt_lineage.loading.offline.stuck import Proposal, StuckPipeline
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.model.results import HealRun
 
 
 def plan(args: Namespace) -> Result:
@@ -55,8 +55,11 @@ def apply(args: Namespace) -> Result:
     elif saved:
         saved.require_same(now)
         policy = replace(policy, mode="ask", preflight=True)
-    heals = _finish(pipeline, policy, proposal.plan.sql) if proposal.load_ids else ()
-    if proposal.load_ids:
+    run = _finish(pipeline, policy, proposal.plan.sql) if proposal.load_ids else None
+    heals = run.heals if run else ()
+    if run and not run.load_ids:
+        lines += ["", "Nothing was loaded: another worker had dealt with this load. The pipeline can run again."]
+    elif run:
         lines += [line for heal in heals for line in ("", *heal_lines(heal))]
         lines += ["", "Loaded. The pipeline can run again." if heals else "Loaded, with no change of ours to a table."]
     return Result(Exit.OK, lines, _place(args, proposal) | {"heals": [heal_data(heal) for heal in heals]})
@@ -71,9 +74,9 @@ def _require_completed(pipeline: StuckPipeline, policy: HealPolicy, load_ids: li
         raise UnhealableError(Refusal(cause, "Check whether its rows are there, and extract them again if not."))
 
 
-def _finish(pipeline: StuckPipeline, policy: HealPolicy, approved_sql: tuple[str, ...]) -> tuple[Heal, ...]:
+def _finish(pipeline: StuckPipeline, policy: HealPolicy, approved_sql: tuple[str, ...]) -> HealRun:
     try:
-        return pipeline.finish(policy, approved_sql).heals
+        return pipeline.finish(policy, approved_sql)
     except ApprovalNeeded as error:
         cause = "The load turned out to need SQL that the saved plan does not hold. It was not run, and the load waits."
         refusal = Refusal(cause, "Run plan again, to review this:", sql=error.plan.sql)

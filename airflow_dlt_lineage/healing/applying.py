@@ -36,7 +36,7 @@ def apply_plan(
     if not plan.changes:
         return Heal(plan, trigger)
     _require_leave(plan, policy, trigger, approved_sql, earlier_heals)
-    log.info("Healing %d tables. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
+    log.info("Tables to heal: %d. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
     try:
         heal = Healer(warehouse, policy, check_turn).apply(plan, trigger)
     except Exception as error:

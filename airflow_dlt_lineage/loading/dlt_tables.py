@@ -44,10 +44,14 @@ class Ledger:
         listed = ", ".join(map(self._warehouse.literal, load_ids))
         return set(self._values(f"{self.completed_sql} AND {self._column('load_id')} IN ({listed})"))
 
-    def from_load_on(self, load_id: str) -> set[str]:
-        """This schema's completed loads, of the one named and those extracted after it."""
-        newer = f"{self._column('load_id')} >= {self._warehouse.literal(load_id)}"
-        return set(self._values(f"{self.completed_sql} AND {self._ours} AND {newer}"))
+    def from_load_on(self, load_id: str) -> dict[str, str]:
+        """This schema's completed loads, of the one named and those extracted after it, with their schemas' hashes."""
+        column, version = self._column("load_id"), self._column("schema_version_hash")
+        sql = (
+            f"SELECT {column}, {version} FROM {self._warehouse.table(self.loads)} "
+            f"WHERE {self._column('status')} = 0 AND {self._ours} AND {column} >= {self._warehouse.literal(load_id)}"
+        )
+        return {row[0]: row[1] for row in self._warehouse.query(sql)} if self.exists else {}
 
     def stored_hashes(self) -> list[str]:
         """The schemas that dlt has applied: those of completed loads first, and the latest first among them."""

@@ -54,6 +54,16 @@ class Append:
 
 
 @dataclass(frozen=True)
+class Replacement:
+    """A root table that a load replaces."""
+
+    table: str
+    resource: str
+    #: Once any of these is done, the old rows are gone.
+    steps: list[int]
+
+
+@dataclass(frozen=True)
 class Load:
     """One package."""
 
@@ -71,6 +81,15 @@ class Load:
     roots: list[str] = field(default_factory=list)
     empties: list[str] = field(default_factory=list)
     appends: list[Append] = field(default_factory=list)
+    replacements: list[Replacement] = field(default_factory=list)
+
+    @classmethod
+    def from_dict(cls, document: dict[str, Any]) -> "Load":
+        return replace(
+            cls(**document),
+            appends=[Append.from_dict(append) for append in document["appends"]],
+            replacements=[Replacement(**found) for found in document["replacements"]],
+        )
 
 
 @dataclass(frozen=True)
@@ -145,9 +164,6 @@ class Batch:
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> "Batch":
-        loads = [
-            Load(**load | {"appends": [Append.from_dict(append) for append in load["appends"]]})
-            for load in document["loads"]
-        ]
+        loads = [Load.from_dict(load) for load in document["loads"]]
         steps: dict[str, Any] = {name: frozenset(document[name]) for name in ("done", "begun")}
         return replace(cls(**document | steps), origin=Origin(**document["origin"]), loads=loads)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ class Journal:
     schemas: dict[str, dict[str, str]] = field(default_factory=dict)
     #: Rows of abandoned batches that are still in their tables.
     leftovers: list[Append] = field(default_factory=list)
-    #: Refreshes that emptied tables and were abandoned, as in ``Origin.refreshes``. The next extraction repeats them.
+    #: What abandoned batches had emptied, as in ``Origin.refreshes``. The next extraction loads it from the start.
     refreshes: dict[str, list[str]] = field(default_factory=dict)
     #: The ``sources`` of dlt's state as they should be, while the stored state of ``state_version`` has them wrong.
     cursors: dict[str, Any] | None = None
@@ -99,24 +100,29 @@ class Journal:
         """Whether a batch was set aside, or its run has loaded another since."""
         receipt = self.receipt(origin.owner)
         is_redone = receipt is not None and receipt.revision > origin.revision
-        return is_redone or self.receipt(origin.load_ids[0]) is not None or origin.revision < self.forgotten_revision
+        is_forgotten = origin.owner is not None and origin.revision < self.forgotten_revision
+        return is_redone or is_forgotten or self.receipt(origin.load_ids[0]) is not None
 
-    def closed(self, *, unasked: bool = False) -> "Journal":
-        """The batch is over. Loads that it had not completed are abandoned, and their rows become leftovers."""
+    def closed(self, *, unasked: bool = False, emptied: Mapping[str, Sequence[str]] | None = None) -> "Journal":
+        """The batch is over. Loads that it had not completed are abandoned, and their rows become leftovers.
+
+        ``emptied`` gives, by load id, the resources whose tables such a load had begun to replace.
+        """
         batch, revision = self.batch, self.revision + 1
         assert batch
         origin, schemas, refreshes = batch.origin, dict(self.schemas), dict(self.refreshes)
         for load in batch.loads:
-            mode, *resources = origin.refreshes.get(load.schema, [""])
+            mode, *resources = origin.refreshes.get(load.schema, ["drop_data"])
             owed_mode, *owed = refreshes.get(load.schema, [mode])
             if load in batch.completed:
                 schemas[load.schema] = {"hash": load.schema_hash, "seen": origin.versions_seen.get(load.schema, "")}
                 owed = [] if mode == "drop_sources" else [name for name in owed if name not in resources]
-            elif load.setup_step in batch.done | batch.begun:
+            elif load.setup_step in batch.done | batch.begun or (emptied or {}).get(load.id):
                 schemas.setdefault(load.schema, {})
+                resources += (emptied or {}).get(load.id, ())
                 owed_mode, owed = max(mode, owed_mode), sorted({*owed, *resources})  # the modes sort by what they drop
             refreshes[load.schema] = [owed_mode, *owed]
-        emptied = {root for load in batch.completed for root in load.empties}
+        renewed = {root for load in batch.completed for root in load.empties}
         appended = [replace(append, unasked=unasked and append.is_revocable) for append in batch.appended()]
         stored_state = origin.has_state and bool(batch.completed)
         closed = replace(
@@ -127,7 +133,7 @@ class Journal:
             permit=None,
             batch=None,
             schemas=schemas,
-            leftovers=[*(left for left in self.leftovers if left.root not in emptied), *appended],
+            leftovers=[*(left for left in self.leftovers if left.root not in renewed), *appended],
             refreshes={schema: owed for schema, owed in refreshes.items() if owed[1:]},
             cursors=None if batch.completed and origin.revision == self.revision else self.cursors,
         )

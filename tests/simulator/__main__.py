@@ -9,7 +9,6 @@ import time
 import warnings
 from collections import Counter
 from contextlib import closing, nullcontext
-from functools import cache
 from importlib import import_module
 from itertools import groupby
 
@@ -85,33 +84,6 @@ def _prepare(*, verbose):
 
     import_module("dlt.common.libs.sql_alchemy_compat")  # once, and not in each child
     bigquery.sleep = lambda _: time.sleep(0.01)  # dlt sleeps a second before it looks at a load job
-    _remember_type_hints()
-
-
-def _remember_type_hints():
-    """Half of a small load is dlt taking the same type hints apart again. Remembering the answers changes none."""
-    from dlt.common import typing
-    from dlt.common.configuration.specs import base_configuration
-
-    pure = [base_configuration.is_secret_hint, base_configuration.extract_inner_hint, base_configuration.is_valid_hint]
-    pure += [typing.extract_inner_type, typing.is_optional_type, typing.is_final_type, typing.is_union_type]
-    remembering = {id(function): _remembering(function) for function in pure}
-    for module in [module for name, module in sys.modules.items() if name.startswith("dlt.")]:
-        vars(module).update(
-            {name: remembering[id(value)] for name, value in vars(module).items() if id(value) in remembering}
-        )
-
-
-def _remembering(function):
-    remembered = cache(function)
-
-    def call(*args, **kwargs):
-        try:
-            return remembered(*args, **kwargs)
-        except TypeError:  # a hint that cannot be hashed
-            return function(*args, **kwargs)
-
-    return call
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ class Table:
     depths: tuple[int, ...]
     #: What changes with the victim's run and needs a heal.
     drift: str | None
+    #: The one run that replaces the table instead.
+    replaced_by: int | None
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,9 @@ def _table(dice, name, source, is_shared, can_drift):
     drifts = [None] * 8 + ["root key"] * (write == "delete-insert" and not is_arrow) * 6
     drifts += ["widen", "convert", "fill", "rename"] * (write != "scd2")  # scd2 hashes the row, and refuses these
     drift = dice.choice(drifts) if can_drift else None
-    return Table(name, source, write, is_incremental, is_arrow, has_own_ids, (0,) * 4 if is_arrow else depths, drift)
+    replaced_by = dice.choice([None] * 4 + [VICTIM, INTERLOPER]) if write != "scd2" and not drift else None
+    depths = (0,) * 4 if is_arrow else depths
+    return Table(name, source, write, is_incremental, is_arrow, has_own_ids, depths, drift, replaced_by)
 
 
 def history_of(seed, warehouse, **options):

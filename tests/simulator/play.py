@@ -163,8 +163,8 @@ class Game:
     def _judge(self, seen, orders, what):
         for table in self.history.script.tables:
             got = [state[table.name] for state in seen]
-            # An abandoned batch may have been merged, which scd2 remembers, or have given a refresh tables to drop.
-            leaves_a_trace = table.write == "scd2" or self.history.script.refresh
+            # An abandoned batch may have been merged, which scd2 remembers, or have emptied the table.
+            leaves_a_trace = table.write == "scd2" or self.history.script.refresh or table.replaced_by == VICTIM
             again = [(*order, VICTIM) for order in orders[:1] if leaves_a_trace and INTERLOPER in order]
             twins = ([state[table.name] for state in _twin(self.history.script, order)] for order in orders + again)
             if not any(got == twin[: len(got)] for twin in twins):

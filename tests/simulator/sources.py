@@ -34,6 +34,7 @@ def _source(name, resources, root_key):
 
 def _resource(table, run, is_twin):
     write = "append" if table.drift == "root key" and run == WARM_UP else table.write
+    write = "replace" if run == table.replaced_by else write
     hints = {"write_disposition": write}
     if write not in ("append", "replace"):
         hints["write_disposition"] = {
@@ -68,9 +69,8 @@ def _drifting(drift, *, is_old, is_twin):
         case "fill":
             return {"region": "eu" if is_old else "us"} if is_final else {}, None
         case "rename":
-            return {"mail": "old"} | {"email": "old"} if is_old and is_twin else {"mail": "old"} if is_old else {
-                "email": "new"
-            }, None
+            old = {"mail": "old", "email": "old"} if is_twin else {"mail": "old"}
+            return old if is_old else {"email": "new"}, None
     return {}, None
 
 

@@ -104,9 +104,11 @@ class Extraction:
         if not owed or (mode == "drop_sources" and name in self._repeated):
             return []
         self._repeated[name] = [self.refresh or mode, *self._repeated.get(name, [""])[1:], *owed]
-        if self.refresh and mode != "drop_sources":
+        if mode == "drop_data":  # which a replace does anyway
+            owed = [resource for resource in owed if source.resources[resource].write_disposition != "replace"]
+        if not owed or (self.refresh and mode != "drop_sources"):
             return []
-        log.warning("A refresh of %s was abandoned after it had begun, and is repeated now.", ", ".join(owed))
+        log.warning("An abandoned refresh or replace had emptied %s. It is loaded from the start now.", ", ".join(owed))
         return [mode, *owed]
 
     def _origin(self, run: RunContext, step: SourceBySource, versions_seen: dict[str, str]) -> Origin | None:

@@ -1,7 +1,8 @@
 """A package that is loaded after a later one must not undo what that one wrote."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
@@ -28,21 +29,32 @@ def reconcile(run: RunContext, package: Package, roots: Collection[str], *, is_l
     """
     result, refusals, warehouse = Overtaken(), [], run.target.warehouse
     chains = {root: chain for root, chain in package.chains.items() if root in roots and chain.repeatable}
-    if run.trusts or not chains or not Ledger(warehouse, package.client).from_load_on(package.load_id):
+    ledger = Ledger(warehouse, package.client)
+    if run.trusts or not chains or not (later := ledger.from_load_on(package.load_id)):
         return result
+    stored = {version: ledger.schema(version) for version in set(later.values())}
     live = warehouse.inspect(chain.root.ref for chain in chains.values())
     for root, chain in chains.items():
         ref, load_id = chain.root.ref, chain.root.name_of(Role.LOAD_ID)
         if ref not in live or (chain.truncated and not is_late):
             continue
-        has_ids = load_id and live[ref].column(load_id)
-        newer = f"{warehouse.quote(str(load_id))} > {warehouse.literal(package.load_id)}" if has_ids else ""
-        if newer and not warehouse.exists(f"{warehouse.table(ref)} WHERE {newer}{warehouse.all_rows(ref)}"):
-            continue
-        is_replace = chain.write is Write.REPLACE and not chain.truncated
-        if newer and is_replace and not warehouse.count(ref, f"NOT ({newer})"):
+        # How each later load wrote this table is read from its stored schema: the rows cannot tell.
+        hints = {version: schema.tables.get(root, {}) for version, schema in stored.items() if schema}
+        may_have_deleted = len(hints) < len(stored) or any(map(_can_delete, hints.values()))
+        first, newer = None, ""
+        if load_id and live[ref].column(load_id):
+            column = warehouse.quote(load_id)
+            rows = f"{warehouse.table(ref)} WHERE 1 = 1{warehouse.all_rows(ref)}"
+            [(first, last)] = warehouse.query(f"SELECT MIN({column}), MAX({column}) FROM {rows}")
+            if (last or "") <= package.load_id and not may_have_deleted:
+                continue
+            newer = f"{column} > {warehouse.literal(package.load_id)}"
+        was_replaced = hints.get(later.get(first or "", ""), {}).get("write_disposition") == "replace"
+        if was_replaced and not chain.truncated and (is_late or chain.write is Write.REPLACE):
             result.superseded.add(root)
-        elif newer and (sql := _prune_sql(warehouse, package, root, chain, newer)):
+        elif (
+            newer and not (may_have_deleted and is_late) and (sql := _prune_sql(warehouse, package, root, chain, newer))
+        ):
             result.before_merge[root] = sql
         elif is_late:
             refusals.append(outdated(package.load_id, str(ref)))
@@ -60,9 +72,15 @@ def outdated(load_id: str, table: str | None = None) -> Refusal:
     return Refusal(cause, "", table, code="overtaken", remedies=remedies)
 
 
+def _can_delete(table: Mapping[str, Any]) -> bool:
+    """Whether a load can remove or retire rows, and leave none of its own in their place."""
+    is_whole = table.get("write_disposition") == "replace" or table.get("x-merge-strategy") == "scd2"
+    return is_whole or any(column.get("hard_delete") for column in table.get("columns", {}).values())
+
+
 def _prune_sql(warehouse: Warehouse, package: Package, root: str, chain: Chain, newer: str) -> list[str] | None:
     keys = [k for k in (chain.root.with_role(Role.PRIMARY_KEY), chain.root.with_role(Role.MERGE_KEY)) if k]
-    deletes = any(column.get("hard_delete") for column in package.schema.tables[root]["columns"].values())
+    deletes = _can_delete(package.schema.tables[root])
     links = [table.name_of(Role.ROOT_KEY) for table in chain.nested]
     by_key = chain.write in (Write.DELETE_INSERT, Write.UPSERT) and len(keys) == 1
     if not by_key or deletes or chain.truncated or not all(links) or not chain.root.staging:

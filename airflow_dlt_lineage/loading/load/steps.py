@@ -9,7 +9,7 @@ from dlt.common.storages.load_package import ParsedLoadJobFileName
 from airflow_dlt_lineage.loading.load.first_rows import count_rows, first_value
 from airflow_dlt_lineage.loading.packages import DataFile, Package
 from airflow_dlt_lineage.model.schema import Chain, Role, Write
-from airflow_dlt_lineage.recovery.batch import Append, AppendedTable, Load
+from airflow_dlt_lineage.recovery.batch import Append, AppendedTable, Load, Replacement
 
 
 class Steps:
@@ -76,6 +76,11 @@ class Steps:
             roots=sorted(map(package.root_name, {*chains, *emptied})),
             empties=sorted(map(package.root_name, emptied)),
             appends=[self._append(root, chain) for root, chain in chains.items() if not chain.repeatable],
+            replacements=[
+                Replacement(chain.root.ref.name, package.schema.tables[root].get("resource") or root, self.needed(root))
+                for root, chain in chains.items()
+                if chain.write is Write.REPLACE
+            ],
         )
 
     def _with_followups(self, root: str) -> list[str]:

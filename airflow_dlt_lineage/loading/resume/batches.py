@@ -19,6 +19,7 @@ from airflow_dlt_lineage.loading.resume.completions import client_in, completed
 from airflow_dlt_lineage.loading.resume.standing import DAMAGE
 from airflow_dlt_lineage.loading.resume.unrecorded import Unrecorded
 from airflow_dlt_lineage.loading.resume.worker_folder import PORTABLE, Stamp
+from airflow_dlt_lineage.loading.target import table_ref
 from airflow_dlt_lineage.recovery import parking
 from airflow_dlt_lineage.recovery.batch import OWN_STEP, Batch, Load, Origin
 from airflow_dlt_lineage.recovery.journal import Journal, Receipt
@@ -159,8 +160,10 @@ def abandon(run: RunContext, batch: Batch, *, unasked: bool, has_payload: bool) 
     if is_here and not is_parked:
         run.folder.keep_aside(run.aside)
 
+    emptied = {load.id: _emptied_by(run, batch, load) for load in batch.waiting}
+
     def edit(journal: Journal) -> Journal:
-        closed = journal.closed(unasked=unasked)
+        closed = journal.closed(unasked=unasked, emptied=emptied)
         closed = replace(closed, cursors=corrected or closed.cursors)
         return closed if unasked and batch.is_revocable and not is_here else closed.without_revival(batch.origin)
 
@@ -169,6 +172,20 @@ def abandon(run: RunContext, batch: Batch, *, unasked: bool, has_payload: bool) 
         store.move_to(parking.new_place_aside(run.aside), batch.payload[0])
     if is_here:
         run.folder.discard()
+
+
+def _emptied_by(run: RunContext, batch: Batch, load: Load) -> list[str]:
+    """The resources whose old rows an unfinished replace has removed, so that their old cursors would skip rows."""
+    resources = []
+    for found in load.replacements:
+        beside = table_ref(run.target.client, "_")
+        ref = replace(beside, dataset=beside.dataset + load.dataset_suffix, name=found.table)
+        if batch.done.intersection(found.steps) or (
+            load.setup_step in batch.done | batch.begun
+            and not any(table.has_rows for table in run.target.warehouse.inspect([ref]).values())
+        ):
+            resources.append(found.resource)
+    return resources
 
 
 def set_local_aside(run: RunContext, origin: Origin, *, is_readable: bool, is_misplaced: bool) -> None:

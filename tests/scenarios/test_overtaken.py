@@ -1,0 +1,92 @@
+"""A batch that was given up, and what later runs and its own retry make of its tables."""
+
+import dlt
+import pytest
+
+from airflow_dlt_lineage import run_with_heal
+from tests.scenarios.test_retries import MERGE, NESTED, TWO, counting, ids
+from tests.support.faults import load_fails_at
+from tests.support.sites import only
+
+
+def rows(write, *numbers, **values):
+    columns = {"gone": {"hard_delete": True, "data_type": "bool"}} if values else {}
+    data = [{"id": number, **values} for number in numbers]
+    resource = dlt.resource(data, name="orders", write_disposition=write, primary_key="id", columns=columns)
+    return dlt.source(lambda: resource, name="shop")()
+
+
+@only("duckdb", "bigquery")
+def test_a_replace_is_not_skipped_because_its_own_truncate_left_only_newer_rows(site):
+    with load_fails_at("^orders"):
+        site.heal(rows("replace", 1, 2, 3), run_id="monday")
+    site.heal(rows("merge", 4), worker="second")
+
+    site.heal(rows("replace", 1, 2, 3, 4), run_id="monday")
+
+    assert ids(site) == [1, 2, 3, 4]
+
+
+@only("duckdb")
+def test_a_replace_comes_last_when_another_pipeline_has_only_appended(site):
+    with load_fails_at("^orders"):
+        site.heal(rows("replace", 1, 2))
+    run_with_heal(site.pipeline("second", "other"), rows("append", 7))
+
+    site.heal(None)
+
+    assert ids(site) == [1, 2]
+
+
+@only("duckdb")
+@pytest.mark.parametrize(
+    ("later", "left"),
+    [(lambda: rows("merge", 1, gone=True), [2]), (lambda: rows("replace", 2), [2]), (lambda: rows("replace"), [])],
+    ids=["hard delete", "replace", "replace with nothing"],
+)
+def test_a_row_that_a_later_load_removed_does_not_come_back(site, later, left):
+    site.heal(rows("merge", 2))
+    with load_fails_at(MERGE):
+        site.heal(rows("merge", 1, 2), run_id="monday")
+    site.heal(later(), worker="second")
+
+    site.heal(rows("merge", *left), run_id="monday")
+
+    assert ids(site) == left
+
+
+@only("duckdb")
+@pytest.mark.parametrize("at", [r"^orders\.", NESTED])
+@pytest.mark.parametrize("then", [{"on_pending": "set_aside"}, {"worker": "second"}], ids=["set aside", "given up"])
+def test_a_cursor_goes_back_when_an_abandoned_replace_had_emptied_its_table(site, at, then):
+    site.heal(counting(2))
+    with load_fails_at(at):
+        site.heal(counting(3), write_disposition="replace", run_id="monday")
+
+    site.heal(counting(4), **then)
+    site.heal(counting(5), worker="third")
+
+    assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3, 4, 5], [10])
+
+
+@only("duckdb")
+def test_an_abandoned_replace_costs_no_rows_that_it_had_not_removed(site, monkeypatch):
+    monkeypatch.setenv("DESTINATION__REPLACE_STRATEGY", "insert-from-staging")
+    site.heal(rows("append", 1))
+    with load_fails_at("^orders"):
+        site.heal(rows("replace", 2))
+
+    site.heal(rows("append", 3), on_pending="set_aside")
+
+    assert ids(site) == [1, 3]
+
+
+@only("duckdb")
+def test_a_replace_that_was_made_up_for_empties_nothing_later(site):
+    with load_fails_at("^orders"):
+        site.heal(rows("replace", 1), run_id="monday")
+    site.heal(rows("replace", 1), run_id="monday", worker="second")
+
+    site.heal(rows("append", 2), worker="second")
+
+    assert ids(site) == [1, 2]
