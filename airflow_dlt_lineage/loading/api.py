@@ -1,12 +1,11 @@
 """The entry points for running a dlt pipeline with healing."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-import dlt
 from dlt import Pipeline
 from dlt.pipeline.exceptions import PipelineStepFailed
 
@@ -20,11 +19,11 @@ from airflow_dlt_lineage.loading.failures import refusal_if_permanent
 from airflow_dlt_lineage.loading.heal.rounds import Repairs
 from airflow_dlt_lineage.loading.resume.worker_folder import WorkerFolder
 from airflow_dlt_lineage.loading.runner import Runner
+from airflow_dlt_lineage.loading.setup import run_arguments
 from airflow_dlt_lineage.loading.setup.keepers import keeper_for
 from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.attempt import Attempt
-from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.recovery import locks
@@ -34,20 +33,6 @@ from airflow_dlt_lineage.recovery.turn import Turn
 from airflow_dlt_lineage.recovery.version_1 import Version1
 
 log = logging.getLogger(__name__)
-
-_DESTINATION_ARGUMENTS = ("destination", "staging", "dataset_name", "credentials")
-_HINTS = (
-    "table_name",
-    "write_disposition",
-    "columns",
-    "primary_key",
-    "schema",
-    "loader_file_format",
-    "table_format",
-    "schema_contract",
-)
-REFRESH_MODES = ("drop_sources", "drop_resources", "drop_data")
-_LOSSY_SETTINGS = {"raise_on_failed_jobs": False, "auto_abort_on_terminal_error": True}
 
 
 def run_with_heal(
@@ -97,12 +82,12 @@ def run_load(
     **run_kwargs: Any,
 ) -> HealRun:
     """``run_with_heal`` for a scheduler: it knows the try, and makes the data only if it is needed."""
-    _check_arguments(pipeline, policy, on_pending, run_kwargs)
+    run_arguments.check_arguments(pipeline, policy, on_pending, run_kwargs)
     require_known_dlt()
-    internals.point_at(pipeline, *map(run_kwargs.get, _DESTINATION_ARGUMENTS))
-    _refuse_lossy_settings(pipeline)
-    hints = {name: run_kwargs[name] for name in _HINTS if name in run_kwargs}
-    with _target(pipeline, policy) as target, _signals_left_alone(pipeline):
+    internals.point_at(pipeline, *map(run_kwargs.get, run_arguments.DESTINATION_ARGUMENTS))
+    run_arguments.refuse_lossy_settings(pipeline)
+    hints = {name: run_kwargs[name] for name in run_arguments.HINTS if name in run_kwargs}
+    with _target(pipeline, policy) as target, run_arguments.signals_left_alone(pipeline):
         if store is not None and not target.can_heal:
             log.warning("The package store is not used: on %s we cannot tell which jobs of a load ran.", target.kind)
         policy, wait, name = target.localized(policy), policy.max_wait_seconds, pipeline.pipeline_name
@@ -160,29 +145,6 @@ def _take_turn(
     return turn
 
 
-def _check_arguments(pipeline: object, policy: object, on_pending: object, run_kwargs: dict[str, Any]) -> None:
-    if not isinstance(pipeline, Pipeline):
-        raise TypeError(f"pipeline must come from dlt.pipeline(), not be a {type(pipeline).__name__}")
-    if not isinstance(policy, HealPolicy):
-        raise TypeError(f"policy must be a HealPolicy, not a {type(policy).__name__}")
-    if on_pending not in get_args(OnPending):
-        raise ValueError(f"on_pending must be one of {', '.join(get_args(OnPending))}, not {on_pending!r}")
-    # dlt takes any other text for one of these, and drops tables.
-    if (refresh := run_kwargs.get("refresh") or pipeline.refresh) and refresh not in REFRESH_MODES:
-        raise ValueError(f"refresh must be one of {', '.join(REFRESH_MODES)}, not {refresh!r}")
-    if unknown := set(run_kwargs) - {*_DESTINATION_ARGUMENTS, *_HINTS, "refresh"}:
-        raise TypeError(f"pipeline.run() takes no argument named {', '.join(sorted(unknown))}")
-
-
-def _refuse_lossy_settings(pipeline: Pipeline) -> None:
-    name = pipeline.pipeline_name
-    for setting, lossy in _LOSSY_SETTINGS.items():
-        values = (dlt.config.get(f"{section}{setting}", bool) for section in (f"{name}.load.", f"{name}.", "load.", ""))
-        if next((value for value in values if value is not None), None) is lossy:
-            cause = f"dlt's setting {setting} is {lossy}, so a failed job's rows would be lost instead of healed."
-            raise UnhealableError(Refusal(cause, f"Remove {setting} from config.toml or the environment."))
-
-
 def _target(pipeline: Pipeline, policy: HealPolicy) -> Target:
     try:
         adopt_dataset_location(pipeline)
@@ -191,14 +153,3 @@ def _target(pipeline: Pipeline, policy: HealPolicy) -> Target:
         if refusal := refusal_if_permanent(error):
             raise refusal from error
         raise
-
-
-@contextmanager
-def _signals_left_alone(pipeline: Pipeline) -> Iterator[None]:
-    """dlt would swallow SIGTERM and return as if the load were done."""
-    runtime = pipeline.runtime_config
-    before, runtime.intercept_signals = runtime.intercept_signals, False
-    try:
-        yield
-    finally:
-        runtime.intercept_signals = before

@@ -53,6 +53,12 @@ class Ledger:
         )
         return {row[0]: row[1] for row in self._warehouse.query(sql)} if self.exists else {}
 
+    def has_state_of(self, load_id: str) -> bool:
+        """Whether this load has stored dlt's state, which counts only once the load has completed."""
+        warehouse, states = self._warehouse, table_ref(self._client, self._client.schema.state_table_name)
+        of_load = f"{warehouse.table(states)} WHERE {self._column('_dlt_load_id')} = {warehouse.literal(load_id)}"
+        return bool(warehouse.inspect([states])) and warehouse.exists(of_load)
+
     def stored_hashes(self) -> list[str]:
         """The schemas that dlt has applied: those of completed loads first, and the latest first among them."""
         table, version, when = self._warehouse.table, self._column("version_hash"), self._column("inserted_at")

@@ -9,7 +9,6 @@ from dlt import Pipeline
 
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
-from airflow_dlt_lineage.loading import api
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
@@ -23,6 +22,7 @@ from airflow_dlt_lineage.loading.preview.read_only_run import read_only_run
 from airflow_dlt_lineage.loading.preview.rehearsal import Rehearsal
 from airflow_dlt_lineage.loading.preview.sampled import SampledExtraction
 from airflow_dlt_lineage.loading.resume.catch_up import catch_up
+from airflow_dlt_lineage.loading.setup import run_arguments
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import DEFAULT_LIMIT, Preview
 from airflow_dlt_lineage.model.refusal import Refusal
@@ -56,16 +56,16 @@ def preview_load(
     pipeline: Pipeline, make_data: Callable[[], Any], policy: HealPolicy, limit: int | None, run_kwargs: dict[str, Any]
 ) -> Preview:
     """``make_data`` is called once the copy of ``pipeline`` is the active one."""
-    api._check_arguments(pipeline, policy, "finish", run_kwargs)
+    run_arguments.check_arguments(pipeline, policy, "finish", run_kwargs)
     if limit is not None and (type(limit) is not int or limit < 1):
         raise ValueError(f"limit must be a number of rows, 1 or more, or None for all of them, not {limit!r}")
     require_known_dlt()
-    hints = {name: run_kwargs[name] for name in api._HINTS if name in run_kwargs}
-    place = [run_kwargs.get(name) for name in api._DESTINATION_ARGUMENTS]
+    hints = {name: run_kwargs[name] for name in run_arguments.HINTS if name in run_kwargs}
+    place = [run_kwargs.get(name) for name in run_arguments.DESTINATION_ARGUMENTS]
     with read_only_run(pipeline, policy, *place) as (run, rehearsal, unseen):
         extraction = SampledExtraction(run.pipeline, make_data, hints, run_kwargs.get("refresh"), limit)
         results: list[Preview] = []
-        with api._signals_left_alone(run.pipeline):
+        with run_arguments.signals_left_alone(run.pipeline):
             internals.as_one_run(run.pipeline, lambda: results.append(_rehearse(run, extraction, rehearsal)))
         return replace(results[0], unseen=(*unseen, *extraction.unseen(), *results[0].unseen))
 
@@ -74,7 +74,7 @@ def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehears
     versions_seen = catch_up(run)
     refusals: tuple[Refusal, ...] = ()
     try:
-        api._refuse_lossy_settings(run.pipeline)
+        run_arguments.refuse_lossy_settings(run.pipeline)
         if judge := _read_source(run, extraction, versions_seen):
             packages = run.packages()
             check_size(packages)

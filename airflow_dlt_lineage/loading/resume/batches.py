@@ -47,6 +47,8 @@ def described(run: RunContext, batch: Batch, packages: list[Package], *, may_hav
         if may_have_run:
             found = Unrecorded(run, package, run.folder.pending() or Pending(""))
             batch = batch.with_steps(steps.of_files(found.done), {first, *steps.of_files(found.doubtful)})
+        elif batch.is_late and Ledger(run.target.warehouse, package.client).has_state_of(package.load_id):
+            batch = batch.with_steps(steps.needed(package.schema.state_table_name))  # which is never taken back
     if new and run.has_store:
         batch = replace(
             batch, payload=parking.park(run.payloads(run.place), run.folder.path, PORTABLE), place=run.place

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from airflow_dlt_lineage.loading.api import REFRESH_MODES, run_load
+from airflow_dlt_lineage.loading.api import run_load
 from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_intervals
 from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
 from airflow_dlt_lineage.loading.extract import decompose
@@ -17,6 +17,7 @@ from airflow_dlt_lineage.loading.preview.by_name import bare_pipeline
 from airflow_dlt_lineage.loading.setup import destinations
 from airflow_dlt_lineage.loading.setup.pipelines import delete_loaded_files, task_pipeline
 from airflow_dlt_lineage.loading.setup.place import Place
+from airflow_dlt_lineage.loading.setup.run_arguments import REFRESH_MODES
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.policy import HealPolicy
