@@ -13,6 +13,8 @@ def settings(script):
     found = {"USE_SINGLE_DATASET": str(not script.has_dataset_per_source)}
     if script.has_small_files:
         found |= {"DATA_WRITER__FILE_MAX_ITEMS": "2", "DATA_WRITER__BUFFER_MAX_ITEMS": "2"}
+    if any(table.has_own_ids for table in script.tables):  # they repeat, which PostgreSQL's index would refuse
+        found["DESTINATION__CREATE_INDEXES"] = "false"
     if script.has_staged_replace:
         found["DESTINATION__REPLACE_STRATEGY"] = "insert-from-staging"
     return found
