@@ -85,9 +85,11 @@ class Failure:
         if kind is not Kind.BAD_VALUE:
             stale = "A change to the source or its hints does not reach the rows that wait. To extract them again:"
             return [Remedy("by_hand", f"{advice} Then rerun.", sql), replace(aside, summary=f"{stale} {aside.summary}")]
-        stale = "The rows that wait still have it. To extract them again:"
-        again = replace(aside, summary=f"{advice} {stale} {aside.summary}")
-        widen = Remedy("by_hand", "If the value is right, give its column a type that holds it, and rerun.", sql)
+        stale = "The rows that wait still have it, and the old type. To extract them again:"
+        declare = "If it is right, declare a type that holds it."
+        again = replace(aside, summary=f"{advice} {declare} {stale} {aside.summary}")
+        alter = "If the value is right, alter its column, in any staging table too, to hold it, and rerun."
+        widen = Remedy("by_hand", alter, sql)
         return [widen, again] if self.step == "load" else [again]
 
 

@@ -7,6 +7,8 @@ from enum import StrEnum, auto
 class NoticeKind(StrEnum):
     VARIANT_COLUMN = auto()
     POSSIBLE_RENAME = auto()
+    VARIANT_LEFT_BEHIND = auto()
+    RENAME_IGNORED = auto()
     NULL_IN_OLD_ROWS = auto()
     HINT_IGNORED = auto()
     ORPHANS = auto()

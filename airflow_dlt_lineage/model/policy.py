@@ -1,5 +1,6 @@
 """What a heal may do."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -99,6 +100,28 @@ def names_column(patterns: Iterable[str], table: TableRef | str, column: str) ->
         patterns, table = unqualified(patterns, table), table.name
     names = (f"{table}.{column}".casefold(), column.casefold())
     return any(fnmatchcase(name, pattern.casefold()) for pattern in patterns for name in names)
+
+
+def by_column(names: Iterable[str], table: TableRef) -> dict[str, str]:
+    """For each case-folded column of this table, the most specific of the names that match it, or else the first."""
+
+    def specificity(name: str) -> tuple[bool, int]:
+        return is_exact(name), len(re.sub(r"[*?]|\[.*?\]", "", _table_part(name)))
+
+    found: dict[str, list[str]] = {}
+    for name in names:
+        if names_column([name], table, last_part(name)):
+            found.setdefault(last_part(name).casefold(), []).append(name)
+    return {column: max(matching, key=specificity) for column, matching in found.items()}
+
+
+def is_exact(name: str) -> bool:
+    """Whether ``table.column`` names its table, with no wildcard."""
+    return _is_name(_table_part(name))
+
+
+def _table_part(name: str) -> str:
+    return last_part(name.rpartition(".")[0])
 
 
 def _is_amount(value: object) -> bool:

@@ -1,5 +1,7 @@
 """Tables as they are in a warehouse, and as a load wants them."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -85,6 +87,12 @@ class LiveTable:
     @cached_property
     def _by_name(self) -> dict[str, LiveColumn]:
         return {c.name.casefold(): c for c in self.columns} | {c.name: c for c in self.columns}
+
+
+def variants_of(column: str, names: Iterable[str]) -> list[str]:
+    """Those of ``names`` in which dlt puts the values that do not fit the column's type."""
+    kinds = "text|bigint|double|decimal|wei|bool|timestamp|date|time|binary|json"
+    return [name for name in names if re.fullmatch(f"{re.escape(column)}(__|▶)v_({kinds})", name, re.IGNORECASE)]
 
 
 class Role(StrEnum):

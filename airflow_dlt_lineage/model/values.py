@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,11 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_dlt_lineage.model.schema import DataType
+
+#: Text, a comment or a function's name, which name no column; or else a name, quoted or bare.
+_TOKEN = re.compile(r"""'[^']*'|--.*|/\*(?s:.*?)\*/|\w+\(|"([^"]+)"|`([^`]+)`|(\w+)""")
+#: Python reads a time to the microsecond, and drops the rest.
+_BELOW_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,11 @@ class Sql:
     def __post_init__(self) -> None:
         if not isinstance(self.expression, str) or not self.expression.strip():
             raise ValueError(f"Sql({self.expression!r}): expected an expression as text")
+
+    @property
+    def names(self) -> frozenset[str]:
+        """The case-folded words in it that may be columns."""
+        return frozenset(name.casefold() for groups in _TOKEN.findall(self.expression) for name in groups if name)
 
 
 Value = str | bool | int | float | Decimal | date | time | bytes | dict | list
@@ -76,20 +87,22 @@ def _date(value: Any, kind: DataType) -> str:
 
 def _time(value: Any, kind: DataType) -> str | None:
     moment = time.fromisoformat(str(value))
-    return moment.isoformat() if moment.tzinfo is None and _keeps_digits(moment.microsecond, kind) else None
+    return moment.isoformat() if moment.tzinfo is None and _keeps_digits(value, moment.microsecond, kind) else None
 
 
 def _timestamp(value: Any, kind: DataType) -> str | None:
     moment = datetime.fromisoformat(str(value))
     in_utc = (moment.astimezone(UTC) if moment.tzinfo else moment).replace(tzinfo=UTC if kind.zoned else None)
-    return in_utc.isoformat(" ") if _keeps_digits(moment.microsecond, kind) else None
+    return in_utc.isoformat(" ") if _keeps_digits(value, moment.microsecond, kind) else None
 
 
 def _json(value: Any, kind: DataType) -> str:
     return json.dumps(json.loads(value) if isinstance(value, str) else value, separators=(",", ":"), allow_nan=False)
 
 
-def _keeps_digits(microseconds: int, kind: DataType) -> bool:
+def _keeps_digits(value: Any, microseconds: int, kind: DataType) -> bool:
+    if _BELOW_MICROSECONDS.search(str(value)):
+        return False
     return kind.scale is None or len(f"{microseconds:06}".rstrip("0")) <= kind.scale
 
 

@@ -113,5 +113,9 @@ def _refusal(ref: TableRef, column: WantedColumn, found: LiveColumn, code: str, 
         str(ref),
         found.name,
         code=code,
-        remedies=[*ways, advice.set_aside("Declare the column as the table has it"), advice.refresh()],
+        remedies=[
+            *ways,
+            remedies.declare("Declare the column as the table has it", found.type, column.type),
+            advice.refresh(),
+        ],
     )

@@ -1,13 +1,22 @@
 """Which columns one live table lacks, and which it must let hold NULL. The root key is planned apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.changes import AddColumn, DropNotNull
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
-from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.policy import HealPolicy, last_part, names_column
 from airflow_dlt_lineage.model.refusal import Refusal
-from airflow_dlt_lineage.model.schema import Chain, LiveColumn, LiveTable, Role, TableRef, WantedColumn, WantedTable
+from airflow_dlt_lineage.model.schema import (
+    Chain,
+    LiveColumn,
+    LiveTable,
+    Role,
+    TableRef,
+    WantedColumn,
+    WantedTable,
+    variants_of,
+)
 from airflow_dlt_lineage.planning import remedies
 from airflow_dlt_lineage.planning.findings import Finding
 from airflow_dlt_lineage.planning.keys import ways_to_a_key
@@ -53,11 +62,19 @@ def column_findings(
             yield from _required(situation, policy, table, live, found, wanted_as.get(found.name), known)
 
 
-def null_key_refusal(table: str, column: str, roles: frozenset[Role]) -> Refusal:
+def null_key_refusal(table: str, column: str, roles: frozenset[Role], beside: Iterable[str] = ()) -> Refusal:
+    """``beside`` are the columns that the load has for this table."""
     first = "Give every row a value there, so that the source can be extracted again"
     if roles <= _ADDED_TO_ARROW.keys():
         first = f"For Arrow data or DataFrames, set NORMALIZE__PARQUET_NORMALIZER__{_ADDED_TO_ARROW[min(roles)]}=true"
     cause = f"the load brings NULL in a {min(roles)}, and allowing that would lose or double rows."
+    if variants := variants_of(column, beside):
+        cause = f"values of another type go to {' and '.join(variants)} and leave this column empty, so {cause}"
+        # dlt's schema also lists the variants of loads that were set aside, so the NULL may be a plain one.
+        first = (
+            "Give every row a value of the column's type; or declare a type that holds them all, such as text, and set "
+            f'HealPolicy(convert_columns=["{last_part(table)}.{column}"])'
+        )
     return Refusal(cause, table=table, column=column, code="null_in_key", remedies=[advice.set_aside(first)])
 
 
@@ -168,7 +185,8 @@ def _required(
     will_fail = blamed or is_seen or wanted is None
     described, owner = wanted or before, situation.keys_of_others.get((table.ref, found.name.casefold()))
     if described and described.roles:
-        refusal: Refusal | None = null_key_refusal(str(live.ref), found.name, described.roles)
+        names = (column.name for column in table.columns)
+        refusal: Refusal | None = null_key_refusal(str(live.ref), found.name, described.roles, names)
     elif owner and not names_column(policy.relax_columns, table.ref, found.name):
         refusal = Refusal(
             f"this load has no value for a key of source {owner}, which also loads this table.",

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.changes import Change, Convert, Fill, Rename, Widen
 from airflow_dlt_lineage.model.changes.convert import can_convert
 from airflow_dlt_lineage.model.dialect import Dialect
 from airflow_dlt_lineage.model.marks import Mark
-from airflow_dlt_lineage.model.policy import HealPolicy, last_part, names_column
+from airflow_dlt_lineage.model.policy import HealPolicy, by_column, names_column
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, Role, WantedColumn, WantedTable, Write
 from airflow_dlt_lineage.model.values import Sql, Value, as_text
 from airflow_dlt_lineage.planning import remedies
 from airflow_dlt_lineage.planning.column_types import survival
 from airflow_dlt_lineage.planning.findings import Finding, Proof
+from airflow_dlt_lineage.planning.renames import renames_of, shared_name_findings
 from airflow_dlt_lineage.planning.situation import Situation
 
 #: Values that only the loader can work out.
@@ -31,11 +33,11 @@ class Declared:
 
 
 def declared_for(policy: HealPolicy, table: WantedTable) -> list[Declared]:
-    """Renames first, each before one that continues it. Of two fills for a column, the first counts."""
+    """Renames first, each before one that continues it."""
     found: dict[Mark, Declared] = {}
-    for name, new in policy.rename_columns.items():
-        if names_column([name], table.ref, last_part(name)) and (column := table.column(new)):
-            mark = Mark(table.ref.name, column.name.casefold(), "renamed", last_part(name).casefold())
+    for old, new in renames_of(policy, table.ref).items():
+        if column := table.column(new):
+            mark = Mark(table.ref.name, column.name.casefold(), "renamed", old)
             found[mark] = Declared(mark, column)
     next_name = {mark.source: mark.column_name for mark in found}
 
@@ -46,10 +48,10 @@ def declared_for(policy: HealPolicy, table: WantedTable) -> list[Declared]:
         return count
 
     found = {d.mark: d for d in sorted(found.values(), key=renames_after, reverse=True)}
-    for name, value in policy.fill_columns.items():
-        if names_column([name], table.ref, last_part(name)) and (column := table.column(last_part(name))):
+    for filled, name in by_column(policy.fill_columns, table.ref).items():
+        if column := table.column(filled):
             mark = Mark(table.ref.name, column.name.casefold(), "filled")
-            found.setdefault(mark, Declared(mark, column, value))
+            found[mark] = Declared(mark, column, policy.fill_columns[name])
     return list(found.values())
 
 
@@ -71,7 +73,19 @@ def value_findings(
 ) -> Iterator[Finding]:
     """``typed`` are the findings about the table's columns, whose changes come first."""
     earlier = [finding for finding in typed if isinstance(finding, Change) and finding.table == table.ref]
-    for declared in due_for(situation, policy, chain, table):
+    try:
+        due = _in_order(due_for(situation, policy, chain, table))
+    except CycleError as error:
+        names = sorted({mark.column_name for mark in error.args[1]})
+        cause = f"the policy's expressions for {' and '.join(names)} read each other, so neither can be filled first."
+        way_out = "Write one of them without the other in HealPolicy(fill_columns=…), and rerun."
+        yield Refusal(cause, way_out, str(table.ref), names[0], code="bad_fill")
+        return
+    shared = list(shared_name_findings(situation, policy, table, {declared.mark for declared in due}))
+    yield from shared
+    if any(isinstance(finding, Refusal) for finding in shared):
+        return
+    for declared in due:
         live, column = situation.live[table.ref], declared.column
         change = _change(declared, table, live, earlier)
         what = "given the values of its old name" if declared.mark.source else "filled"
@@ -111,11 +125,36 @@ def ids_depend_on(chain: Chain, column: WantedColumn) -> str | None:
     return None
 
 
+def _in_order(due: Sequence[Declared]) -> list[Declared]:
+    """Renames as they come, and then each fill after those of the other columns that its expression reads."""
+    fills = {d.mark: d for d in due if not d.mark.source}
+    reads = {
+        mark: [m for m in fills if m != mark and isinstance(d.value, Sql) and m.column_name in d.value.names]
+        for mark, d in fills.items()
+    }
+    return [*(d for d in due if d.mark.source), *(fills[mark] for mark in TopologicalSorter(reads).static_order())]
+
+
 def _given(dialect: Dialect, live: LiveTable, earlier: Sequence[Change], change: Fill | Rename) -> str | None:
+    if isinstance(change, Fill) and change.is_sql:
+        return dialect.stored(_expression(dialect, live, earlier, change), change.type)
     if isinstance(change, Fill):
         return change.value_sql(dialect)
     source = value_after(dialect, live, earlier, change.source)
     return source and change.carried(source, dialect)
+
+
+def _expression(dialect: Dialect, live: LiveTable, earlier: Sequence[Change], fill: Fill) -> str:
+    """A fill's SQL, over the table as it is, but reading each column as the earlier changes will leave it."""
+    names = Sql(fill.value).names
+    changed = {c.column for c in earlier if isinstance(c, Convert | Fill | Rename) and c.column.casefold() in names}
+    row = {name: value for name in sorted(changed) if (value := value_after(dialect, live, earlier, name))}
+    if not row:
+        return fill.given_sql(dialect)
+    # In two steps, because DuckDB would take a column in a value for the alias of that same value.
+    values = ", ".join(f"{value} AS _c{n}" for n, value in enumerate(row.values()))
+    named = ", ".join(f"_c{n} AS {dialect.quote(name)}" for n, name in enumerate(row))
+    return f"(SELECT {fill.given_sql(dialect)} FROM (SELECT {named} FROM (SELECT {values}) AS _p) AS _r)"
 
 
 def _change(
@@ -181,16 +220,23 @@ def _proofs(
         if not change.new.holds(source.type) or change.new.family != source.type.family:
             yield survival(ref, source.name, source.type, change.new)
     elif isinstance(change, Fill) and change.is_sql:
+
+        def misfits(dialect: Dialect) -> str:
+            now = value_after(dialect, live, earlier, column.name) or "NULL"
+            given = (
+                f"SELECT {_expression(dialect, live, earlier, change)} AS _v FROM {dialect.table(ref)} AS _t "
+                f"WHERE {now} IS NULL{dialect.all_rows(ref)}"
+            )
+            fits = " AND ".join(dialect.fits("_v", change.type))
+            return f"SELECT COUNT(_v) - COUNT(CASE WHEN {fits} THEN 1 END) FROM ({given}) AS _g"
+
         yield Proof(
             ref,
             change.column,
-            lambda dialect: (
-                f"SELECT COUNT(*) {rows_to_change(dialect)} AND "
-                f"{dialect.try_cast(change.value_sql(dialect), change.type, change.type)} IS NULL"
-            ),
+            misfits,
             lambda rows, _: Refusal(
-                f"the policy's expression gives {rows:,} values that {change.type.sql} cannot hold.",
-                "Correct HealPolicy(fill_columns=…) and rerun.",
+                f"the policy's expression gives {rows:,} values that {change.type.sql} cannot hold exactly.",
+                "Round or cast them in HealPolicy(fill_columns=…), or correct the expression, and rerun.",
                 str(ref),
                 change.column,
                 code="bad_fill",

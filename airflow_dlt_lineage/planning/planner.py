@@ -14,6 +14,7 @@ from airflow_dlt_lineage.planning.column_types import type_findings
 from airflow_dlt_lineage.planning.columns import column_findings
 from airflow_dlt_lineage.planning.findings import Draft, Finding, Proof
 from airflow_dlt_lineage.planning.keys import key_proofs
+from airflow_dlt_lineage.planning.left_behind import left_behind
 from airflow_dlt_lineage.planning.lineage import root_key_findings, strategy_findings
 from airflow_dlt_lineage.planning.old_rows import value_findings
 from airflow_dlt_lineage.planning.situation import Situation
@@ -58,6 +59,7 @@ def _findings(situation: Situation, policy: HealPolicy, chain: Chain) -> Iterato
         else:
             found += list(value_findings(situation, policy, chain, table, found))
             yield from found
+            yield from left_behind(situation, policy, chain, table, found)
             yield from key_proofs(situation, policy, chain, found) if table is chain.root else ()
     yield from root_key_findings(situation, chain)
 

@@ -40,6 +40,8 @@ class Situation:
     #: The types that the warehouse chooses for new columns of autodetected tables.
     detected: Mapping[Place, DataType] = field(default_factory=dict)
     nulls_in_files: frozenset[Place] = frozenset()
+    #: Of the names that one rename gives and another takes, those that the load has values for.
+    arriving: frozenset[Place] = frozenset()
     #: The load failed on a value that its column cannot hold.
     value_failed: bool = False
     #: The load failed on a NULL, or on a column's mode; ``blamed`` is the column, if the error named one.

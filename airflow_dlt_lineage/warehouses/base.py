@@ -18,6 +18,12 @@ from airflow_dlt_lineage.warehouses.types import Types
 
 #: Up to this many tables of a dataset are inspected, even where an outline would do.
 FEW_TABLES = 50
+#: The families in which a value may change as it is stored, each with a roomier one in which that would show.
+_COMPARED = {
+    **dict.fromkeys(("text", "boolean", "float", "time")),
+    **dict.fromkeys(("integer", "decimal"), "float"),
+    **dict.fromkeys(("date", "timestamp"), "timestamp"),
+}
 
 
 @dataclass(frozen=True)
@@ -201,7 +207,50 @@ class Warehouse(ABC):
 
     def cast(self, value: str, old: DataType, new: DataType, function: str = "CAST") -> str:
         """Dates and times of day are taken to be in UTC."""
-        return f"{function}({value} AS {self.cast_type(new)})"
+        return f"{function}({self.operand(value, old, new)} AS {self.cast_type(new)})"
+
+    def operand(self, value: str, old: DataType, new: DataType) -> str:
+        """What to cast in place of ``value``, where a plain cast would not give what a load of that value gives.
+
+        dlt makes a decimal, or text, from the shortest digits that spell a float, and not from its binary value.
+        """
+        return value
+
+    def casts_as_loaded(self, value: str, old: DataType, new: DataType) -> list[str]:
+        """Conditions that a value which survives ``cast`` must also meet, to be sure to equal a load of it."""
+        return []
+
+    def stored(self, value: str, kind: DataType) -> str:
+        """An expression of any type, as a value for a column of this one. Text is not cut to its length."""
+        if kind.family not in _COMPARED:
+            return value
+        return self.cast(value, self._taken_for(kind), self._widest("text") if kind.family == "text" else kind)
+
+    def fits(self, value: str, kind: DataType) -> list[str]:
+        """Conditions that all hold if a column of this type stores an expression of any type exactly."""
+        old = self._taken_for(kind)
+        stored = self.try_cast(value, old, kind)
+        if kind.family not in _COMPARED:
+            return [f"{stored} IS NOT NULL"]
+        if kind.family == "text":
+            return [f"{stored} = {self.stored(value, kind)}"]
+        conditions = [f"{stored} = {value}"]
+        # A warehouse may compare text with a value by casting it to that value's type, which rounds it alike.
+        if (family := _COMPARED[kind.family]) and not kind.zoned:
+            wide = self.cast_type(self._widest(family))
+            conditions.append(f"CAST({stored} AS {wide}) = CAST({value} AS {wide})")
+        # Only a float as the common type makes these two numbers equal.
+        is_float = f"COALESCE({2**53 + 1}, {value}) = {2**53}"
+        if kind.family == "float":  # compared with a float, any other number is rounded first
+            conditions.append(f"({is_float} OR {self.try_cast(stored, kind, self._widest('decimal'))} = {value})")
+        return conditions + [f"(NOT ({is_float}) OR {also})" for also in self.casts_as_loaded(value, old, kind)]
+
+    def _widest(self, family: str) -> DataType:
+        return self.parse_type(self.types.widest[family])
+
+    def _taken_for(self, kind: DataType) -> DataType:
+        """The type to assume for an expression. The way from a float to a decimal is right for any number."""
+        return self._widest("float") if kind.family == "decimal" else kind
 
     def try_cast(self, value: str, old: DataType, new: DataType) -> str:
         """What ``cast`` would store, and NULL where that would fail."""

@@ -48,6 +48,9 @@ class DuckDb(AltersUsing, destination="duckdb"):
     def binary(self, hexadecimal: str) -> str:
         return f"unhex('{hexadecimal}')"
 
+    def operand(self, value: str, old: DataType, new: DataType) -> str:
+        return f"CAST({value} AS VARCHAR)" if {old.family, new.family} == {"float", "decimal"} else value
+
     def obstacles(self, change: Change) -> list[str]:
         if not isinstance(change, Widen | Convert):
             return []

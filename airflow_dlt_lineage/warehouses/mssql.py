@@ -24,7 +24,8 @@ class SqlServer(DbApiWarehouse, destination="mssql"):
             **dict.fromkeys(("decimal", "numeric"), (18, 0)),
             **dict.fromkeys(("datetime2", "datetimeoffset", "time"), (None, 7)),
             "datetime": (None, 2),
-        }
+        },
+        widest={"text": "nvarchar(max)", "float": "float", "decimal": "decimal(38,18)", "timestamp": "datetime2"},
     )
     sql_types: ClassVar[Mapping[type, str]] = {str: "NVARCHAR(MAX)", int: "BIGINT", datetime: "DATETIME2"}
 
@@ -139,6 +140,21 @@ class SqlServer(DbApiWarehouse, destination="mssql"):
 
     def cast_type(self, kind: DataType) -> str:
         return kind.sql.partition(" COLLATE ")[0]
+
+    def casts_as_loaded(self, value: str, old: DataType, new: DataType) -> list[str]:
+        """ALTER COLUMN takes no expression, so a float is converted only where the plain cast is right."""
+        if old.family != "float" or new.family not in ("decimal", "text"):
+            return []
+        text = f"CAST({self.try_cast(value, old, new)} AS varchar(50))"
+        if new.family == "text":
+            return [f"{text} LIKE '%.%'", f"{text} NOT LIKE '%e%'"]
+        # No two numbers of so few digits are the same float, so one that survives is its shortest spelling.
+        digits = f"LEN(LTRIM(REPLACE(REPLACE(REPLACE({text}, '-', ''), '.', ''), '0', ' ')))"
+        return [f"{digits} <= {6 if old.size == 32 else 15}"]
+
+    def fits(self, value: str, kind: DataType) -> list[str]:
+        """As text, a float keeps six digits and a datetime its minutes. The comparison casts that text back."""
+        return super().fits(value, kind) + [f"{self.stored(value, kind)} = {value}"] * (kind.family == "text")
 
     def binary(self, hexadecimal: str) -> str:
         return f"0x{hexadecimal}"

@@ -6,7 +6,7 @@ from airflow_dlt_lineage.model.changes import Change, Convert, Fill, Rename, Wid
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
 from airflow_dlt_lineage.warehouses.alter_using import AltersUsing
 from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS
-from airflow_dlt_lineage.warehouses.types import Types
+from airflow_dlt_lineage.warehouses.types import WHOLE_NUMBER, Types
 
 
 class Postgres(AltersUsing, destination="postgres"):
@@ -42,6 +42,24 @@ class Postgres(AltersUsing, destination="postgres"):
 
     def binary(self, hexadecimal: str) -> str:
         return f"decode('{hexadecimal}', 'hex')"
+
+    def operand(self, value: str, old: DataType, new: DataType) -> str:
+        if (old.family, new.family) == ("float", "text"):
+            whole, with_point = map(self.literal, WHOLE_NUMBER)
+            return f"regexp_replace(CAST({value} AS text), {whole}, {with_point})"
+        if (old.family, new.family) != ("float", "decimal"):
+            return value
+        # A plain cast keeps 15 digits. Text has all of them, but not the fewest for some large numbers, such as 1e23.
+        limit = 2 ** (24 if old.size == 32 else 53)
+        return (
+            f"CASE WHEN {value} BETWEEN -{limit} AND {limit} THEN CAST(CAST({value} AS text) AS numeric) "
+            f"ELSE CAST({value} AS numeric) END"
+        )
+
+    def casts_as_loaded(self, value: str, old: DataType, new: DataType) -> list[str]:
+        if (old.family, new.family) != ("float", "text"):
+            return []
+        return [f"abs({value}) < 1e{6 if old.size == 32 else 15}"]  # from there on it is written with an exponent
 
     def try_cast(self, value: str, old: DataType, new: DataType) -> str:
         """There is no such cast before version 16. Numbers are tested first; another bad value is an error."""

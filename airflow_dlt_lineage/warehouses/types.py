@@ -22,6 +22,8 @@ _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in na
 _BITS = {"tinyint": 8, "smallint": 16, "int2": 16, "hugeint": 128} | dict.fromkeys(
     ("int", "integer", "int4", "real", "float4"), 32
 )
+#: A pattern and its replacement, which give a whole float the point that Python writes.
+WHOLE_NUMBER = ("^(-?[0-9]+)$", r"\1.0")
 _SPELLING = re.compile(r"\s*(\w*)[^(<]*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))?")
 
 
@@ -35,6 +37,15 @@ class Types:
     zoned: tuple[str, ...] = ("timestamptz", "datetimeoffset")
     max_decimal_digits: int = 38
     enforces_length: bool = True
+    #: The roomiest text, float, decimal and timestamp with no zone, in which a value is compared with what is stored.
+    widest: Mapping[str, str] = field(
+        default_factory=lambda: {
+            "text": "TEXT",
+            "float": "DOUBLE PRECISION",
+            "decimal": "DECIMAL(38,18)",
+            "timestamp": "TIMESTAMP",
+        }
+    )
 
     @lru_cache(maxsize=4096)  # noqa: B019  (there is one instance a warehouse)
     def parse(self, sql: str) -> DataType:

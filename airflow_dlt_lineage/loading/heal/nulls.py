@@ -46,7 +46,7 @@ class NullJudge:
 
     def _refusal(self, schema: Schema, table: str, column: str) -> Refusal | None:
         if roles := schemas.roles_of(schema, schema.tables[table]["columns"][column]):
-            return null_key_refusal(table, column, roles)
+            return null_key_refusal(table, column, roles, schema.tables[table]["columns"])
         if refusal := forbidden_relaxation(self.policy, table, column):
             return refusal
         if names_column([*self.policy.relax_columns, *self.policy.rename_columns], table, column):

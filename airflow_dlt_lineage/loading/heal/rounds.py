@@ -175,7 +175,7 @@ class Repairs:
             if found and not is_key and (found.nullable or found.has_default):
                 continue
             if roles := schemas.roles_of(package.schema, package.schema.tables[table]["columns"][name]):
-                raise UnhealableError(null_key_refusal(str(ref), name, roles))
+                raise UnhealableError(null_key_refusal(str(ref), name, roles, package.schema.tables[table]["columns"]))
             if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
                 relaxed.add((table, name))
         package.edit_schema(partial(schemas.make_nullable, columns=relaxed))

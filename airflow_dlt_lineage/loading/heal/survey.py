@@ -13,6 +13,7 @@ from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_tables import Ledger
+from airflow_dlt_lineage.loading.file_rows import with_values
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model.changes import Backfill, DropNotNull, Fill, Rename
 from airflow_dlt_lineage.model.marks import Mark
@@ -23,6 +24,7 @@ from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, Role, T
 from airflow_dlt_lineage.planning.keys import merge_keys
 from airflow_dlt_lineage.planning.old_rows import declared_for
 from airflow_dlt_lineage.planning.planner import chains_with_findings, make_plan
+from airflow_dlt_lineage.planning.renames import shared_names
 from airflow_dlt_lineage.planning.situation import Place, Situation
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
@@ -60,7 +62,8 @@ def survey(
     chains = tuple(p.chains[root] for p in packages for root in sorted(p.unfinished_roots() & p.chains.keys()))
     declared = {d.mark for chain in chains for table in chain.tables for d in declared_for(policy, table)}
     marks = read_marks(warehouse, chains[0].root.ref) if declared else frozenset()
-    surveys = [replace(_survey(pipeline, warehouse, p, read, detects), marks=marks, **known) for p in packages]
+    known |= {"marks": marks, "arriving": frozenset(place for p in packages for place in _arriving(policy, p))}
+    surveys = [replace(_survey(pipeline, warehouse, p, read, detects), **known) for p in packages]
     plan = _planned(warehouse, policy, packages, [_confirmed(warehouse, policy, situation) for situation in surveys])
     shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(warehouse, p, plan)}
     made = {change.mark for change in plan.changes if isinstance(change, Fill | Rename)}
@@ -87,6 +90,14 @@ def _planned(
         told = (replace(s, filled=s.filled | full, obstacles=obstacles, keys_of_others=keys) for s in situations)
         draft = make_plan(policy, *told)
     return proving.proven(warehouse, draft)
+
+
+def _arriving(policy: HealPolicy, package: Package) -> Iterator[Place]:
+    for name in (name for names in package.tables.values() for name in names) if policy.rename_columns else ():
+        shared = shared_names(policy, package.ref(name))
+        if columns := [column for column in package.schema.tables[name]["columns"] if column.casefold() in shared]:
+            files = [(file.path, file.name.file_format) for file in package.files() if file.name.table_name == name]
+            yield from ((package.ref(name), column.casefold()) for column in with_values(files, columns))
 
 
 def _accepts_null_key(situation: Situation, chain: Chain) -> bool:

@@ -20,7 +20,10 @@ def can_convert(old: DataType, new: DataType) -> bool:
 
 
 def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, new: DataType) -> str | None:
-    """Counts the values that do not survive the way there and back; ``None`` if the types show that all do."""
+    """Counts the values that do not survive the way there and back, or might not equal a load of the same value.
+
+    ``None`` if the types show that there are none.
+    """
     as_text = new.family == "text" and new.size is None and old.family in ("integer", "date", "boolean")
     as_decimal = (old.family, new.family) == ("integer", "decimal") and (new.size or 39) >= len(
         str(2 ** (old.size or 128))
@@ -32,8 +35,10 @@ def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, ne
     if (old.family, new.family) == ("integer", "float"):  # most tables' statistics then answer with no scan
         exact = 2 ** (24 if new.size == 32 else 53)
         at_risk = f"({value} > {exact} OR {value} < -{exact})"
-    back = dialect.try_cast(dialect.try_cast(value, old, new), new, old)
-    same = f"{back} = {value}{dialect.exact_collation * (old.family == 'text')}"
+    # Text need only come back in the warehouse's own spelling, which a plain cast gives.
+    back = dialect.try_cast(dialect.try_cast(value, old, new), old if old.family == "text" else new, old)
+    survives = f"{back} = {value}{dialect.exact_collation * (old.family == 'text')}"
+    same = " AND ".join([survives, *dialect.casts_as_loaded(value, old, new)])
     return (
         f"SELECT COUNT({value}) - COUNT(CASE WHEN {same} THEN 1 END) FROM {dialect.table(table)} AS _t "
         f"WHERE {at_risk}{dialect.all_rows(table)}"

@@ -22,6 +22,9 @@ class Fill(OnceOnly):
         return Mark(self.table.name, self.column.casefold(), "filled")
 
     def value_sql(self, dialect: Dialect) -> str:
+        return dialect.stored(self.given_sql(dialect), self.type) if self.is_sql else self.given_sql(dialect)
+
+    def given_sql(self, dialect: Dialect) -> str:
         if self.is_sql:
             return f"({self.value}\n)" if "--" in self.value or "#" in self.value else f"({self.value})"
         return dialect.constant(self.value, self.type)

@@ -23,6 +23,10 @@ class OnceOnly(ColumnChange):
     @abstractmethod
     def value_sql(self, dialect: Dialect) -> str: ...
 
+    def given_sql(self, dialect: Dialect) -> str:
+        """The value before any cast, which could fail in a row that is not to be filled."""
+        return self.value_sql(dialect)
+
     @property
     def stage(self) -> int:
         return Stage.VALUES
@@ -41,7 +45,9 @@ class OnceOnly(ColumnChange):
         row = {quote("format_version"): str(marks.FORMAT_VERSION), **mark}
         return [
             dialect.create_table(record, marks.COLUMNS),
-            *dialect.set_nulls(change.table, change.column, value, f"{value} IS NOT NULL AND {unmarked}"),
+            *dialect.set_nulls(
+                change.table, change.column, value, f"{change.given_sql(dialect)} IS NOT NULL AND {unmarked}"
+            ),
             f"INSERT INTO {dialect.table(record)} ({', '.join(row)}) VALUES ({', '.join(row.values())})",
         ]
 

@@ -14,7 +14,6 @@ from google.cloud import bigquery
 from airflow_dlt_lineage.model.dialect import Dialect
 from airflow_dlt_lineage.model.schema import DataType, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import REPEATED, REQUIRED, Field, children, mode_of, sql_type, walk
-from airflow_dlt_lineage.warehouses.bigquery.types import bare
 
 Json = Mapping[str, Any]
 
@@ -23,13 +22,14 @@ def opening(dialect: Dialect, ref: TableRef) -> str:
     return f"CREATE OR REPLACE TABLE {dialect.table(ref)} ("
 
 
-def rewrite_sql(dialect: Dialect, ref: TableRef, table: Json, types: Mapping[str, DataType]) -> str:
+def rewrite_sql(dialect: Dialect, ref: TableRef, table: Json, types: Mapping[str, tuple[DataType, DataType]]) -> str:
+    """``types`` are the old and the new type of each column that changes."""
     quote, fields = dialect.quote, table["schema"]["fields"]
-    columns = [_definition(dialect, _retyped(f, types[f["name"]]) if f["name"] in types else f) for f in fields]
+    columns = [_definition(dialect, _retyped(f, types[f["name"]][1]) if f["name"] in types else f) for f in fields]
     if key := table.get("tableConstraints", {}).get("primaryKey", {}).get("columns"):
         columns.append(f"PRIMARY KEY ({', '.join(map(quote, key))}) NOT ENFORCED")
     values = (
-        f"CAST({quote(name)} AS {bare(types[name])}) AS {quote(name)}" if name in types else quote(name)
+        f"{dialect.cast(quote(name), *types[name])} AS {quote(name)}" if name in types else quote(name)
         for name in (field["name"] for field in fields)
     )
     clauses = "".join(_layout(dialect, table)) + _options(_settings(dialect, table))

@@ -22,7 +22,9 @@ class BigQueryTypes(Types):
 
 
 TYPES = BigQueryTypes(
-    bare={"numeric": (29, 9), "bignumeric": (38, 38), "integer": (64, None), "int": (64, None)}, zoned=("timestamp",)
+    bare={"numeric": (29, 9), "bignumeric": (38, 38), "integer": (64, None), "int": (64, None)},
+    zoned=("timestamp",),
+    widest={"text": "STRING", "float": "FLOAT64", "decimal": "BIGNUMERIC", "timestamp": "DATETIME"},
 )
 
 

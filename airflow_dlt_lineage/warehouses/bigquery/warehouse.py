@@ -24,6 +24,7 @@ from airflow_dlt_lineage.warehouses.bigquery import catalog, rewrite, tables
 from airflow_dlt_lineage.warehouses.bigquery import types as bigquery_types
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, Jobs
 from airflow_dlt_lineage.warehouses.bigquery.partitions import MAX_PARTITIONS_A_JOB, Partitioning
+from airflow_dlt_lineage.warehouses.types import WHOLE_NUMBER
 
 log = logging.getLogger(__name__)
 
@@ -205,7 +206,22 @@ class BigQuery(Warehouse, destination="bigquery"):
         return bigquery_types.bare(kind)
 
     def try_cast(self, value: str, old: DataType, new: DataType) -> str:
-        return bigquery_types.try_cast(value, new)
+        return bigquery_types.try_cast(self.operand(value, old, new), new)
+
+    def operand(self, value: str, old: DataType, new: DataType) -> str:
+        if old.family != "float" or new.family not in ("decimal", "text"):
+            return value
+        text, (whole, with_point) = f"CAST({value} AS STRING)", map(self.literal, WHOLE_NUMBER)
+        return text if new.family == "decimal" else f"REGEXP_REPLACE({text}, {whole}, {with_point})"
+
+    def casts_as_loaded(self, value: str, old: DataType, new: DataType) -> list[str]:
+        """BigQuery does not promise the fewest digits. Up to 15, there is only one way to spell a float."""
+        if old.family != "float" or new.family not in ("decimal", "text"):
+            return []
+        is_short = f"LENGTH(TRIM(REGEXP_REPLACE(CAST({value} AS STRING), 'e.*|[^0-9]', ''), '0')) <= 15"
+        if new.family == "text":
+            return [is_short, f"ABS({value}) < 1e15"]  # from there on it may be written with an exponent
+        return [f"({is_short} OR ({value} = FLOOR({value}) AND ABS({value}) < {2**53}))"]
 
     def set_type(self, ref: TableRef, column: str, new: DataType, *, nullable: bool) -> list[str]:
         collation = self._field(ref, column).get("collation")
@@ -213,7 +229,9 @@ class BigQuery(Warehouse, destination="bigquery"):
         return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(column)} SET DATA TYPE {new.sql}{restated}"]
 
     def convert(self, ref: TableRef, columns: Sequence[tuple[LiveColumn, DataType]]) -> list[str]:
-        rewritten = {old.name: new for old, new in columns if not bigquery_types.changes_in_place(old.type, new)}
+        rewritten = {
+            old.name: (old.type, new) for old, new in columns if not bigquery_types.changes_in_place(old.type, new)
+        }
         in_place = super().convert(ref, [(old, new) for old, new in columns if old.name not in rewritten])
         return [rewrite.rewrite_sql(self, ref, self._resource(ref), rewritten), *in_place] if rewritten else in_place
 
