@@ -95,8 +95,8 @@ class _Pair:
         chain = advice.setting("rename", f"copy both to {c}, if the three are one field", rename_columns=direct)
         return Refusal(
             f"{a} is renamed to {b} and {b} to {c}, but {why}, so {b} may stand for two fields.",
-            f"If it does, move the values yourself: in the rows from before the change, put the value of {b} in {c} "
-            f"and that of {a} in {b}. Take both renames out of the policy, and rerun.",
+            f"If {b} has passed to another field, move the values yourself: in the rows from before the change, put "
+            f"the value of {b} in {c} and that of {a} in {b}. Take both renames out of the policy, and rerun.",
             str(ref),
             b,
             code="bad_rename",

@@ -103,3 +103,12 @@ def test_a_conversion_and_a_fill_parse():
     statements = [change.losses_sql(SERVER), *SERVER.render(Plan((change, fill))).sql]
     assert statements[1].endswith("[v] float NOT NULL")
     assert all(sqlfluff.parse(sql, "tsql") for sql in statements)
+
+
+@pytest.mark.parametrize(("new", "condition"), [("decimal(38,9)", "<= 15"), ("nvarchar(max)", "NOT LIKE '%e%'")])
+def test_a_float_is_stored_only_where_the_plain_cast_gives_what_a_load_gives(new, condition):
+    kind = SERVER.parse_type(new)
+    proof = Convert(PARENT, "v", SERVER.parse_type("float"), kind).losses_sql(SERVER)
+    fits = f"SELECT 1 FROM t WHERE {' AND '.join(SERVER.fits('v', kind))}"
+    assert condition in proof
+    assert all(isinstance(sqlglot.parse_one(sql, "tsql"), exp.Query) for sql in (proof, fits))
