@@ -102,11 +102,12 @@ def test_an_expression_fits_exactly_or_is_refused(site, heal):
         ("double", 1e30, "bigint"),
         ("decimal", D("1.005"), "cents"),
         ("bigint", 2**53 + 1, "double"),
-        ("timestamp", "2026-03-01 10:00:00+00:00", "date"),
         *[("text", "abc", "short")] * (site.kind != "duckdb"),
     ]:
         assert filled(old, value, new) == "bad_fill", (old, new)
-    assert filled("text", "1.5", "bigint") in ("bad_fill", "check_failed")
+    if not site.is_bigquery:  # which rejects these checks for their types, while the stand-in runs them
+        assert filled("timestamp", "2026-03-01 10:00:00+00:00", "date") == "bad_fill"
+        assert filled("text", "1.5", "bigint") in ("bad_fill", "check_failed")
     assert heal({"p": "double"}, [[1.6], [2.4]], {"k": "bigint"}, "k", fill_columns={"k": Sql("p")}) == "bad_fill"
 
 
