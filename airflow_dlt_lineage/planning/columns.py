@@ -26,6 +26,7 @@ from airflow_dlt_lineage.planning.situation import Situation
 _IDENTITY = {Role.PRIMARY_KEY, Role.MERGE_KEY, Role.ROW_VERSION, Role.PARENT_KEY}
 #: Arrow data and DataFrames have these columns only if dlt is told to add them.
 _ADDED_TO_ARROW = {Role.LOAD_ID: "ADD_DLT_LOAD_ID", Role.ROW_KEY: "ADD_DLT_ID"}
+_GIVE_ROOT_KEY = "Give this source root_key=True"
 
 
 def column_findings(
@@ -56,7 +57,7 @@ def column_findings(
                 table=str(live.ref),
                 column=found.name,
                 code="no_root_key",
-                remedies=[advice.set_aside("Give this source root_key=True")],
+                remedies=[advice.set_aside(_GIVE_ROOT_KEY)],
             )
         else:
             yield from _required(situation, policy, table, live, found, wanted_as.get(found.name), known)
@@ -67,6 +68,8 @@ def null_key_refusal(table: str, column: str, roles: frozenset[Role], beside: It
     first = "Give every row a value there, so that the source can be extracted again"
     if roles <= _ADDED_TO_ARROW.keys():
         first = f"For Arrow data or DataFrames, set NORMALIZE__PARQUET_NORMALIZER__{_ADDED_TO_ARROW[min(roles)]}=true"
+    elif Role.ROOT_KEY in roles:
+        first = _GIVE_ROOT_KEY
     cause = f"the load brings NULL in a {min(roles)}, and allowing that would lose or double rows."
     if variants := variants_of(column, beside):
         cause = f"values of another type go to {' and '.join(variants)} and leave this column empty, so {cause}"

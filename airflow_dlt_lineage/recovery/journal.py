@@ -116,6 +116,8 @@ class Journal:
             owed_mode, *owed = refreshes.get(load.schema, [mode])
             if load in batch.completed:
                 schemas[load.schema] = {"hash": load.schema_hash, "seen": origin.versions_seen.get(load.schema, "")}
+                if owed_mode == "drop_data":  # which a replace does too
+                    resources += [found.resource for found in load.replacements]
                 owed = [] if mode == "drop_sources" else [name for name in owed if name not in resources]
             elif load.setup_step in batch.done | batch.begun or (emptied or {}).get(load.id):
                 schemas.setdefault(load.schema, {})

@@ -6,6 +6,7 @@ import pytest
 from airflow_dlt_lineage import run_with_heal
 from tests.scenarios.test_retries import MERGE, NESTED, TWO, counting, ids
 from tests.support.faults import load_fails_at
+from tests.support.shop import orders, shop
 from tests.support.sites import only
 
 
@@ -90,3 +91,27 @@ def test_a_replace_that_was_made_up_for_empties_nothing_later(site):
     site.heal(rows("append", 2), worker="second")
 
     assert ids(site) == [1, 2]
+
+
+@only("duckdb")
+def test_a_replace_that_was_given_up_and_then_finished_empties_nothing_later(site):
+    with load_fails_at("^orders"):
+        site.heal(rows("replace", 1), run_id="monday")
+    with load_fails_at("^orders"):
+        site.heal(dlt.source(lambda: dlt.resource([{"id": 1}], name="orders_2"), name="other")(), worker="second")
+    site.heal(rows("replace", 1), run_id="monday")
+
+    site.heal(rows("append", 2))
+
+    assert ids(site) == [1, 2]
+
+
+@only("duckdb")
+def test_a_worker_forgets_the_nested_table_that_a_refresh_elsewhere_dropped(site):
+    site.heal(shop(orders([1], depth=1), "delete-insert"))
+    site.heal(shop(orders([2], depth=2), "delete-insert"), worker="second")
+    site.heal(shop(orders([3], depth=1), "delete-insert"), refresh="drop_resources")
+
+    site.heal(shop(orders([4], depth=1), "delete-insert"), worker="second")
+
+    assert (ids(site), site.counts("orders__items")) == ([3, 4], [4])

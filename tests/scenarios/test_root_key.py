@@ -296,13 +296,14 @@ def test_rows_that_another_source_adds_with_no_root_key_are_filled_before_each_m
 
 
 @only("duckdb")
-def test_a_root_key_is_not_relaxed_for_a_source_that_lacks_it(site):
+@pytest.mark.parametrize(("write", "counts"), [("append", [2, 4]), ("replace", [1, 2])])
+def test_a_root_key_is_not_relaxed_for_a_source_that_lacks_it(site, write, counts):
     def other(root_key):
-        return dlt.source(lambda: dlt.resource(orders([2], depth=1), name="orders"), name="other", root_key=root_key)()
+        return shop(orders([2], depth=1), write, root_key)
 
     site.plain(shop(orders([1], depth=1), "delete-insert"))
     with pytest.raises(UnhealableError, match="root_key=True"):
         run_with_heal(site.pipeline(name="other"), other(None))
     run_with_heal(site.pipeline(name="other"), other(True), on_pending="set_aside")
 
-    assert (site.columns(TABLES[1])["_dlt_root_id"], site.counts(*TABLES[:2])) == (False, [2, 4])
+    assert (site.columns(TABLES[1])["_dlt_root_id"], site.counts(*TABLES[:2])) == (False, counts)

@@ -105,6 +105,8 @@ def _table(dice, name, source, is_shared, can_drift):
     drift = dice.choice(drifts) if can_drift else None
     replaced_by = dice.choice([None] * 4 + [VICTIM, INTERLOPER]) if write != "scd2" and not drift else None
     depths = (0,) * 4 if is_arrow else depths
+    if write == "upsert" and any(depths):  # its nested rows have keys of another kind, so a switch is refused
+        replaced_by = None
     return Table(name, source, write, is_incremental, is_arrow, has_own_ids, depths, drift, replaced_by)
 
 

@@ -25,9 +25,15 @@ def arguments(script, run, *, is_twin=False):
     sources = []
     for name in sorted({table.source for table in script.tables}):
         tables = [table for table in script.tables if table.source == name]
-        root_key = True if is_twin and any(table.drift == "root key" for table in tables) else None
+        # A pipeline that has only ever replaced a table lacks the root key that the other one's merge needs.
+        is_asked_for = script.interloper == "other" and any(map(_is_merged_and_replaced, tables))
+        root_key = is_asked_for or (is_twin and any(table.drift == "root key" for table in tables)) or None
         sources.append(_source(name, [_resource(table, run, is_twin) for table in tables], root_key))
     return {"data": sources, "refresh": script.refresh if run == VICTIM else None}
+
+
+def _is_merged_and_replaced(table):
+    return table.write not in ("append", "replace") and table.replaced_by is not None and any(table.depths)
 
 
 def _source(name, resources, root_key):

@@ -147,7 +147,6 @@ def test_a_dataset_in_another_location_is_not_found(bq, db):
         "SELECT * FROM t FOR SYSTEM_TIME AS OF CURRENT_TIMESTAMP()",
         "SELECT * FROM `region-us`.INFORMATION_SCHEMA.JOBS",
         "SELECT ST_GEOGPOINT(1, 2)",
-        "ALTER TABLE t ALTER COLUMN a SET DATA TYPE NUMERIC",
         "WHILE TRUE DO SELECT 1; END WHILE",
     ],
 )

@@ -61,7 +61,7 @@ class _StoredVersions:
         times, ours = self._times(), self._noted.get("hash")
         if not times:
             return ""
-        schema = self._local if is_current or not ours else self._last_loaded(ours, had)
+        schema = self._local if is_current or not ours else self._last_loaded(ours, had, times)
         before = schema.version_hash
         since = self._noted.get("seen") or times.get(ours or schema.stored_version_hash, "")
         is_gone = ours is not None and ours not in times
@@ -88,8 +88,8 @@ class _StoredVersions:
         )
         return {version: at.isoformat(timespec="microseconds") for at, version in sorted(times)}
 
-    def _last_loaded(self, version: str, had: Schema | None) -> Schema:
-        if had and version in (had.stored_version_hash, *had.previous_hashes):
+    def _last_loaded(self, version: str, had: Schema | None, stored: Collection[str]) -> Schema:
+        if had and self._follows(had, version, stored):
             return self._local if had.stored_version_hash == self._local.stored_version_hash else had
         if self._local.stored_version_hash == version:
             return self._local
@@ -98,6 +98,17 @@ class _StoredVersions:
         schema = self._local.clone()
         _drop(schema, [root for root in _roots(schema) if self._writer_of(root) == "another"])
         return schema
+
+    def _follows(self, had: Schema, version: str, stored: Collection[str]) -> bool:
+        """Whether ``had`` is that version or a later one.
+
+        Hashes alone can mislead: a refresh that drops a table can bring back the hash from before it was added.
+        """
+        if version not in had.previous_hashes or had.stored_version_hash == version:
+            return had.stored_version_hash == version
+        if had.stored_version_hash in stored or not (loaded := self._ledger.schema(version)):
+            return True
+        return set(had.data_table_names(seen_data_only=True)) <= loaded.tables.keys()
 
     def _forget_refreshed(self, schema: Schema, newest: Schema) -> None:
         refs = {root: table_ref(self._client, root) for root in _roots(schema)}
