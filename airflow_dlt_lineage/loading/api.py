@@ -99,6 +99,8 @@ def run_load(
             version_1, folder = Version1(dataset, name), WorkerFolder(pipeline)
             lock = f"pipeline {name} of {target.dataset} in {target.server}"
             with ExitStack() as held:
+                if target.can_heal:
+                    held.enter_context(internals.capabilities_from(pipeline, target.client.config))
                 waited = held.enter_context(locks.held_on_this_machine(f"working directory {folder.path}", wait))
                 held.enter_context(locks.held_on_this_machine(lock, wait))
                 if shared:

@@ -17,7 +17,7 @@ class Ledger:
 
     def __init__(self, warehouse: Warehouse, client: Any) -> None:
         self._warehouse = warehouse
-        self._client = client
+        self.client = client
         self.loads: TableRef = table_ref(client, client.schema.loads_table_name)
         self._versions = table_ref(client, client.schema.version_table_name)
 
@@ -26,7 +26,7 @@ class Ledger:
         return len(self._warehouse.inspect([self.loads, self._versions])) == 2
 
     def _column(self, name: str) -> str:
-        return self._warehouse.quote(column_name(self._client, name))
+        return self._warehouse.quote(column_name(self.client, name))
 
     @property
     def completed_sql(self) -> str:
@@ -35,7 +35,7 @@ class Ledger:
 
     @property
     def _ours(self) -> str:
-        return f"{self._column('schema_name')} = {self._warehouse.literal(self._client.schema.name)}"
+        return f"{self._column('schema_name')} = {self._warehouse.literal(self.client.schema.name)}"
 
     def _values(self, sql: str) -> list[Any]:
         return [row[0] for row in self._warehouse.query(sql)] if self.exists else []
@@ -55,7 +55,7 @@ class Ledger:
 
     def has_state_of(self, load_id: str) -> bool:
         """Whether this load has stored dlt's state, which counts only once the load has completed."""
-        warehouse, states = self._warehouse, table_ref(self._client, self._client.schema.state_table_name)
+        warehouse, states = self._warehouse, table_ref(self.client, self.client.schema.state_table_name)
         of_load = f"{warehouse.table(states)} WHERE {self._column('_dlt_load_id')} = {warehouse.literal(load_id)}"
         return bool(warehouse.inspect([states])) and warehouse.exists(of_load)
 
@@ -91,6 +91,6 @@ class Ledger:
         return [schema for version_hash in latest.values() if (schema := self.schema(version_hash))]
 
     def schema(self, version_hash: str) -> Schema | None:
-        with self._client:
-            stored = self._client.get_stored_schema_by_hash(version_hash)
+        with self.client:
+            stored = self.client.get_stored_schema_by_hash(version_hash)
         return Schema.from_dict(json.loads(stored.schema), validate_schema=False) if stored else None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
 from dlt.common.json import json
 from dlt.common.storages import FileStorage
 
@@ -53,6 +52,8 @@ def _jsonl(path: Path, columns: Collection[str]) -> Iterator[Row]:
 
 
 def _parquet(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
     with pq.ParquetFile(path) as file:
         for batch in file.iter_batches(8192, columns=[name for name in file.schema_arrow.names if name in columns]):
             filled = [name for name in batch.schema.names if batch[name].null_count < batch.num_rows]

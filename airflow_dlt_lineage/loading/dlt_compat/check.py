@@ -50,7 +50,14 @@ _USED: dict[type, list[str]] = {
 }
 
 #: What ``Pipeline.__init__`` sets.
-_SET_ON_A_PIPELINE = ("_pipeline_storage", "_schema_storage", "_schema_storage_config", "_state_restored", "_trace")
+_SET_ON_A_PIPELINE = (
+    "_destination",
+    "_pipeline_storage",
+    "_schema_storage",
+    "_schema_storage_config",
+    "_state_restored",
+    "_trace",
+)
 
 
 @cache

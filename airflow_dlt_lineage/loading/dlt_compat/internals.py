@@ -1,6 +1,8 @@
 """What a pipeline object does only privately: its clients, its sources and its trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,24 @@ def job_client(pipeline: Pipeline, schema: Schema | None = None) -> Any:
             return pipeline._get_destination_clients(schema or Schema(normalize_schema_name(pipeline.pipeline_name)))[0]
     finally:
         config.use_single_dataset = single
+
+
+@contextmanager
+def capabilities_from(pipeline: Pipeline, resolved: Any) -> Iterator[None]:
+    """Inside, the destination's capabilities follow from this configuration. dlt would resolve one at each use.
+
+    A client still resolves its own, so credentials that change during a long extraction are picked up.
+    """
+    original = pipeline._destination  # which other pipelines may share
+    ours = copy(original)
+    vars(ours)["capabilities"] = lambda config=None, naming=None: original.capabilities(
+        resolved if config is None else config, naming
+    )
+    pipeline._destination = ours
+    try:
+        yield
+    finally:
+        pipeline._destination = original
 
 
 def schema_named(pipeline: Pipeline, name: str) -> Schema:

@@ -7,7 +7,7 @@ from typing import Any
 
 import dlt
 from dlt import Pipeline, Schema
-from dlt.common.libs.pyarrow import is_arrow_item
+from dlt.common.libs import is_arrow_object
 from dlt.extract import DltResource, DltSource
 from dlt.extract.exceptions import DataItemRequiredForDynamicTableHints
 
@@ -96,7 +96,7 @@ def _relax_when_absent(schema: Schema, resource: DltResource, table: str, stored
     remembered -= {normalize(name) for name, column in hinted.items() if column.get("nullable") is False}
 
     def relax(item: Any) -> Any:
-        if is_arrow_item(item) and (absent := remembered - set(map(normalize, item.schema.names))):
+        if is_arrow_object(item) and (absent := remembered - set(map(normalize, item.schema.names))):
             schemas.make_nullable(dlt.current.source_schema(), ((table, name) for name in absent))
         return item
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from airflow_dlt_lineage.loading import file_rows
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -67,6 +65,8 @@ def with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> se
 
 
 def _full_in_parquet(path: Path, folded: Collection[str]) -> set[str]:
+    import pyarrow.parquet as pq
+
     with pq.ParquetFile(path) as file:
         if not file.metadata.num_rows:
             return set(folded)

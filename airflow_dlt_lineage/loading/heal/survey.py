@@ -199,7 +199,7 @@ def _previous(
     def read(version_hash: str | None, roots: Collection[str]) -> dict[str, Chain]:
         if not (schema := ledger.schema(version_hash) if version_hash else None):
             return {}
-        client = internals.job_client(pipeline, schema)
+        client = internals.client_like(pipeline, ledger.client, schema)
         held = {str(table["name"]) for table in schema.data_tables(seen_data_only=True)}
         tables = schemas.chain_tables(schema, held.intersection(roots))
         return {
