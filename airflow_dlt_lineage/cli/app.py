@@ -94,10 +94,14 @@ def _surroundings(*, uses_airflow: bool) -> Iterator[None]:
     dlts.addFilter(_unheard)  # it logs a traceback, with no redaction, for each error that we go on to report
     sys.path.append(folder)  # where a project keeps its destination or its naming convention
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    result_stream = os.dup(1)
+    os.dup2(2, 1)  # a source's child processes and C libraries write there directly
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
+        os.dup2(result_stream, 1)
+        os.close(result_stream)
         signal.signal(signal.SIGTERM, on_sigterm)
         sys.path.remove(folder)
         dlts.removeFilter(_unheard)

@@ -3,6 +3,7 @@
 import logging
 import os
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -68,4 +69,5 @@ def _entry(subject: Subject, limit: int | None) -> Entry:
         verdict, text = described(error)
         code = Exit.REFUSED if verdict is Verdict.FIXABLE else EXIT_OF_VERDICT[verdict] if verdict else Exit.BAD_INPUT
         return Entry(subject.name, code, error=redact(subject.masked(text)))
+    found = replace(found, refusals=tuple(refusal.edited(subject.masked) for refusal in found.refusals))
     return Entry(subject.name, _EXIT_OF_OUTCOME[found.outcome], found)

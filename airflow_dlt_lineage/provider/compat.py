@@ -176,8 +176,9 @@ def knows_alias(name: str) -> bool:
         return session.query(DatasetAliasModel).filter_by(name=name).first() is not None
 
 
-def mask_secret(secret: str) -> None:
-    _find("mask_secret")(secret)
+def mask_secret(secret: str, name: str | None = None) -> None:
+    """With a ``name``, only if Airflow counts that as sensitive."""
+    _find("mask_secret")(secret, name)
 
 
 def masked(text: str) -> str:

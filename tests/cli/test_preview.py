@@ -17,7 +17,7 @@ from tests.support.orders import orders, typed
 from tests.support.sites import make_destination, only
 
 SOURCES = """
-import datetime, dlt
+import datetime, dlt, os
 
 def rows(column="v", kind="bigint", password=None, token=dlt.secrets.value):
     columns = {"v": {"data_type": kind}}
@@ -25,7 +25,7 @@ def rows(column="v", kind="bigint", password=None, token=dlt.secrets.value):
 
 @dlt.resource
 def events(cursor=dlt.sources.incremental("at")):
-    yield {"at": datetime.datetime(2026, 1, 1)}
+    yield {"at": datetime.datetime(2026, 1, 1), "code": os.system("echo noise")}
 
 @dlt.resource
 def failing():
@@ -38,6 +38,9 @@ def by_interval(cursor=dlt.sources.incremental[datetime.datetime]("at", allow_ex
 @dlt.source(section="sources")
 def configured(column=dlt.config.value):
     return rows(column)
+
+def misplaces(password):
+    return dlt.resource([{"id": 1}], name="orders", write_disposition=password)
 """
 DAGS = """
 from airflow.sdk import DAG, task
@@ -56,6 +59,7 @@ with DAG("shop", params={"column": "note"}):
     Load(task_id="fails", source=shop_sources.failing, **common)
     Load(task_id="interval", source=shop_sources.by_interval, **common)
     Load(task_id="configured", source=shop_sources.configured, **common)
+    Load(task_id="misplaces", source=shop_sources.misplaces, source_connections={"password": "duck:password"}, **common)
     Load.partial(task_id="mapped", **rows).expand(source_kwargs=[{}])
     BigQueryRelaxColumnsOperator(task_id="plain", table="a.b", columns=["c"])
 
@@ -87,12 +91,14 @@ def test_each_task_is_previewed_with_its_own_settings_or_named(site, tmp_path):
     (dags := tmp_path / "dags").mkdir()
     (dags / "shop.py").write_text(DAGS)
     (dags / "broken.py").write_text("import airflow, no_such_module  # a DAG")
+    (dags / "tells.py").write_text("import airflow, os; float(os.environ['AIRFLOW_VAR_API_SECRET'])  # a DAG")
     code, document, progress, _ = child(
         dags,
         "--dags",
         "dags",
         AIRFLOW_HOME=str(tmp_path / "airflow"),
         AIRFLOW_CONN_DUCK=json.dumps({"conn_type": "generic", "host": site.address, "password": "pw-91Zk"}),
+        AIRFLOW_VAR_API_SECRET="key-91Zk",
         AIRFLOW_VAR_DATASET=site.dataset,
         AIRFLOW_VAR_DLT_SECRETS_TOML='[sources]\ncolumn = "from_variable"',
     )
@@ -100,6 +106,7 @@ def test_each_task_is_previewed_with_its_own_settings_or_named(site, tmp_path):
     why = {name: found.pop(name)["error"] for name in list(found) if found[name]["outcome"] == "not_previewed"}
     expected = {
         "broken.py": "no_such_module",
+        "tells.py": "could not convert",
         "dated": "source_kwargs needs ds",
         "after": "source_kwargs needs the result of another task",
         "fails": "ValueError at shop_sources.py, line 14",
@@ -114,6 +121,7 @@ def test_each_task_is_previewed_with_its_own_settings_or_named(site, tmp_path):
     table = f"{site.dataset}.orders"
     assert {name: (entry["outcome"], list(entry["new_columns"].get(table, ()))) for name, entry in found.items()} == {
         "refused": ("refused", []),
+        "misplaces": ("refused", []),
         "converts": ("healed", []),
         "adds": ("loaded", ["note"]),
         "decorated": ("loaded", ["note"]),
@@ -138,6 +146,7 @@ def test_exit_codes_and_text(cli, site, monkeypatch):
     project = SimpleNamespace(
         warehouse=lambda: make_destination(site.kind, site.address),
         text=lambda: orders([{"id": 2, "v": "card-4242"}], typed("text")),
+        needs=lambda shop: [],
         fails=lambda: dlt.resource((int(n) for n in ["card-4242"]), name="orders"),
     )
     monkeypatch.setitem(sys.modules, "my_project", project)
@@ -155,6 +164,8 @@ def test_exit_codes_and_text(cli, site, monkeypatch):
     code, out = run("fails")
     assert (code > 1, "1 could not be previewed" in out) == (True, True)
     assert run("absent")[0] == 2
+    code, out = run("needs")
+    assert (code, "'shop'" in out) == (2, True)
     (site.folder / "warehouse.duckdb").write_text("no database" * 999)
     assert "not a valid DuckDB database" in run("text")[1]
 

@@ -1,5 +1,6 @@
 """``preview`` says what the run then does, and leaves no trace."""
 
+import csv
 import itertools
 import uuid
 from decimal import Decimal
@@ -113,7 +114,7 @@ def test_a_value_too_large_for_its_column_is_refused_as_in_the_run(site):
     fits = {"id": 1, "v": "a'é", "d": Decimal("-99.99"), "n": -32768}
     site.heal(orders([fits], columns))
     assert preview(site.pipeline(), orders([fits], columns)).outcome == "loaded"
-    for column, value in (("v", "abcd"), ("d", Decimal(100)), ("n", 32768)):
+    for column, value in (("v", "abcd"), ("d", Decimal(100)), ("d", Decimal("99.995")), ("n", 32768)):
         [refusal] = preview(site.pipeline(), orders([fits | {column: value}], columns)).refusals
         assert (refusal.code, refusal.column) == ("bad_value", column)
     assert refused(site, orders([fits | {"n": 32768}], columns)).refusals[0].code == "bad_value"
@@ -142,6 +143,36 @@ def test_it_starts_from_the_stored_cursor_and_leaves_the_source_whole(site):
     preview(site.pipeline(), resource, limit=2)
     site.heal(resource)
     assert site.counts("bare") == [6]
+
+
+@only("duckdb")
+def test_rows_in_hand_are_not_changed_or_used_up(site):
+    def double(row):
+        row["order"]["cents"] *= 2
+        return row
+
+    held = dlt.resource([{"order": {"cents": 100}}], name="held").add_map(double)
+    preview(site.pipeline(), held)
+    site.heal(held)
+    assert site.sql("SELECT order__cents FROM {held}") == [(200,)]
+
+    reader = csv.DictReader(["id", *"12345"])
+    for data in (dlt.resource(reader, name="once"), reader):
+        with pytest.raises(ValueError, match="use up"):
+            preview(site.pipeline(), data, limit=2, table_name="once")
+    assert len(list(reader)) == 5
+
+
+@only("postgres")
+@pytest.mark.parametrize("rows", [pa.table({"id": [2], "v": pa.nulls(1, "string")}), [{"id": 2, "v": None}]])
+def test_a_null_in_a_csv_file_is_found(site, rows):
+    def data(page):
+        return dlt.resource([page], name="orders", file_format="csv")
+
+    site.heal(data([{"id": 1, "v": "a"}] if isinstance(rows, list) else pa.table({"id": [1], "v": ["a"]})))
+    site.sql("ALTER TABLE {orders} ALTER COLUMN v SET NOT NULL")
+    seen = preview(site.pipeline(), data(rows))
+    assert (seen.outcome, seen.sql) == ("healed", sent(site.heal(data(rows))))
 
 
 @only("duckdb")

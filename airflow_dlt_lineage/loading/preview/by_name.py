@@ -40,7 +40,14 @@ def preview_named(
         found = resolve_name(source)
 
     def make_data() -> Any:
-        data = found() if callable(found) and not isinstance(found, DltResource | DltSource) else found
+        data = found
+        if callable(found) and not isinstance(found, DltResource | DltSource):
+            try:
+                data = found()
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:  # raised inside it, so it may quote a row
+                    raise
+                raise SetupError(f"{source} is called with no arguments: {error}") from None
         if data is None:
             raise SetupError(f"{source} gives None. Return a dlt source, a resource or rows from it.")
         return data

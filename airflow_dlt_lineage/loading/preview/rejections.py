@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,9 @@ def rejections(warehouse: Warehouse, package: Package, healed: Callable[[], Plan
             refs = [ref for ref in (table.staging, table.ref) if ref]
             by_name = {column.name: column for column in table.columns} if name in files else {}
             wanted = {c: by_name[fold(c)] for c in package.schema.tables[name]["columns"] if fold(c) in by_name}
-            for kind, find in ((Kind.NULL_IN_REQUIRED, _nulls), (Kind.BAD_VALUE, _too_large)):
+            nulls = partial(_nulls, declared_nullable={column for column, found in wanted.items() if found.nullable})
+            finders: dict[Kind, Callable[..., set[str]]] = {Kind.NULL_IN_REQUIRED: nulls, Kind.BAD_VALUE: _too_large}
+            for kind, find in finders.items():
                 told: set[str] = set()
                 while wanted:
                     met = {
@@ -63,7 +67,7 @@ def _as_met(ref: TableRef, live: LiveTable | None, wanted: WantedColumn, plan: P
     return LiveColumn(found.name, kind, nullable, has_default=found.has_default)
 
 
-def _nulls(files: _Files, met: Mapping[str, list[LiveColumn]]) -> set[str]:
+def _nulls(files: _Files, met: Mapping[str, list[LiveColumn]], declared_nullable: set[str]) -> set[str]:
     # Other formats name each column, and a default does not replace a NULL that was sent. Nor one that is merged.
     omits = all(file_format == "jsonl" for _, file_format in files)
     required = [
@@ -71,7 +75,17 @@ def _nulls(files: _Files, met: Mapping[str, list[LiveColumn]]) -> set[str]:
         for name, columns in met.items()
         if not all(c.nullable or (c.has_default and omits and len(columns) == 1) for c in columns)
     ]
-    return with_null(files, required)
+    return with_null(files, required) or _empty_in_csv(files, declared_nullable.intersection(required))
+
+
+def _empty_in_csv(files: _Files, columns: set[str]) -> set[str]:
+    """dlt loads an empty field as NULL where its schema allows one, quoted or not."""
+    for path in (path for path, file_format in files if file_format == "csv" and columns):
+        with suppress(file_rows.Unreadable):
+            for row in file_rows.rows(path, "csv", columns):
+                if empty := columns - row.keys():
+                    return empty
+    return set()
 
 
 def _too_large(files: _Files, met: Mapping[str, list[LiveColumn]]) -> set[str]:
@@ -99,6 +113,7 @@ def _exceeds(value: Any, kind: DataType) -> bool:
         number = Decimal(str(value))
         if kind.family == "integer":
             return not -(2 ** (size - 1)) <= number < 2 ** (size - 1)
-        return number.copy_abs() >= 10**size
+        rounded_up = 0 if kind.scale is None else Fraction(1, 2 * 10**kind.scale)
+        return number.copy_abs() >= 10**size - rounded_up
     except InvalidOperation:
         return False

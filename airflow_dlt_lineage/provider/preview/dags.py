@@ -1,5 +1,6 @@
 """Finds our tasks in a DAG file or folder."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -21,6 +22,9 @@ def subjects(path: Path, dag_ids: Sequence[str], task_ids: Sequence[str]) -> lis
     if folder not in sys.path:
         sys.path.append(folder)
     compat.use_own_database()
+    for name, value in os.environ.items():  # a DAG file may read one past Airflow, which then has not masked it
+        if name.startswith("AIRFLOW_VAR_"):
+            compat.mask_secret(value, name)
     bag = compat.parse_dags(str(path))
     tasks = [task for _, dag in sorted(bag.dags.items()) for task in dag.tasks if _is_ours(task)]
     tasks = [task for task in tasks if _matches(task.dag_id, dag_ids) and _matches(task.task_id, task_ids)]
