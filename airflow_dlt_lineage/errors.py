@@ -11,6 +11,9 @@ _SHOWN = 20
 class UnhealableError(Exception):
     """No retry can help. The text names the table, the column, the cause and what resolves it."""
 
+    #: The loads that wait because of it.
+    load_ids: tuple[str, ...] = ()
+
     def __init__(
         self,
         *refusals: Refusal,

@@ -39,6 +39,8 @@ from airflow.utils.state import DagRunState, TaskInstanceState
 from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import delete, select
 
+from airflow_dlt_lineage.provider.operators.state import EVENT_PREFIX
+
 _BUNDLE = "dags-folder"
 
 
@@ -173,8 +175,14 @@ class Driver:
             "tries": ti.try_number,
             "xcom": {xcom.key: xcom.value for xcom in session.scalars(select(XComModel).filter_by(**where))},
             "request": asked and {key: getattr(asked, key) for key in ("subject", "body", "options", "assigned_users")},
+            "events": _events(where, session),
             "api_calls": self._calls_by_task.get((ti.run_id, _name(ti)), []),
         }
+
+
+def _events(where: dict[str, Any], session: Any) -> list[dict[str, Any]]:
+    rows = select(TaskStateStoreModel).filter_by(**where).order_by(TaskStateStoreModel.updated_at)
+    return [json.loads(row.value) for row in session.scalars(rows) if row.key.startswith(EVENT_PREFIX)]
 
 
 def _scheduled(dag_id: str, session: Any) -> Any:

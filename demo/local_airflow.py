@@ -24,6 +24,8 @@ class Task:
     xcom: dict[str, Any]
     #: The request in the inbox: ``subject``, ``body``, ``options`` and ``assigned_users``.
     request: dict[str, Any] | None
+    #: Its timeline, oldest first.
+    events: list[dict[str, Any]]
     #: The requests that its last try sent to Airflow's API.
     api_calls: list[str]
 

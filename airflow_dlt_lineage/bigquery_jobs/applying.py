@@ -1,6 +1,6 @@
 """Applies a job's plan. Its tables are changed by schema updates, which unlike DDL can reach into a RECORD."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from google.cloud import bigquery
@@ -9,7 +9,7 @@ from airflow_dlt_lineage.bigquery_jobs.schemas import edit_table
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing.applying import apply_plan
 from airflow_dlt_lineage.healing.history import TABLE, History
-from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.changes import Stage
 from airflow_dlt_lineage.model.plan import Plan, Step
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -31,6 +31,16 @@ class Applier:
     def render(self, plan: Plan) -> Plan:
         return _BySchemaUpdates(self._client, ()).render(plan)
 
+    def planned(self, plan_under: Callable[[HealPolicy], JobPlan]) -> JobPlan:
+        """Under the policy, with the SQL of each remedy if it is refused."""
+        planned = plan_under(self._policy)
+        if not planned.plan.refusals:
+            return planned
+        from airflow_dlt_lineage.healing.remedy_sql import with_sql
+
+        warehouse = _BySchemaUpdates(self._client, ())
+        return replace(planned, plan=with_sql(planned.plan, self._policy, lambda p: plan_under(p).plan, warehouse))
+
     def apply(
         self,
         planned: JobPlan,
@@ -47,6 +57,10 @@ class Applier:
 
     def record(self, refusal: UnhealableError, job_id: str | None = None) -> None:
         replace(self._history, load_id=job_id).refused(refusal)
+
+    def decided(self, decisions: Iterable[Decision]) -> None:
+        for decision in decisions:
+            self._history.decided(decision)
 
 
 class _BySchemaUpdates(BigQuery):

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from airflow_dlt_lineage.bigquery_jobs.applying import Applier
 from airflow_dlt_lineage.bigquery_jobs.incoming import Inquiry
@@ -12,7 +13,7 @@ from airflow_dlt_lineage.bigquery_jobs.request import Request
 from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.changes import Widen
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -54,6 +55,7 @@ class JobHealer:
     policy: HealPolicy
     attempt: Attempt
     approved_sql: Collection[str] = ()
+    records_refusals: bool = True
 
     def before(self, progress: Progress) -> tuple[Progress, Heal | None]:
         """Widens for a job that declares more decimal places than its table has: BigQuery would round, and not fail."""
@@ -65,11 +67,12 @@ class JobHealer:
         if table is None or not any(change.old.rounds(change.new) for change in widen):
             return progress, None
         applier = Applier(BigQuery(self.launcher.client), self.policy, self.attempt, ref)
-        planned = plan_job(self.policy, ref, table, Incoming(fields=table.fields, widen=widen))
+        planned = applier.planned(partial(plan_job, ref=ref, table=table, incoming=_only_widened(table, widen)))
         try:
             heal = applier.apply(planned, None, None, self.approved_sql, progress.heals)
         except UnhealableError as refusal:
-            applier.record(refusal)
+            if self.records_refusals:
+                applier.record(refusal)
             raise
         return replace(progress, heals=progress.heals + 1), heal
 
@@ -83,12 +86,12 @@ class JobHealer:
         warehouse = BigQuery(self.launcher.client, self.policy.max_backfill_bytes)
         applier, job_id = Applier(warehouse, self.policy, self.attempt, ref), getattr(failure, "job_id", None)
         try:
-            planned = self._plan(warehouse, progress.request, diagnosis, ref)
+            planned = applier.planned(self._planner(warehouse, progress.request, diagnosis, ref))
             if not planned.plan.changes and not planned.plan.refusals:
                 return _once_more(progress, diagnosis, ref), None
             heal = applier.apply(planned, diagnosis.message, job_id, self.approved_sql, progress.heals)
         except UnhealableError as refusal:
-            if diagnosis.verdict is Verdict.FIXABLE or diagnosis.kind in _ABOUT_THE_SCHEMA:
+            if self.records_refusals and (diagnosis.verdict is Verdict.FIXABLE or diagnosis.kind in _ABOUT_THE_SCHEMA):
                 applier.record(refusal, job_id)
             raise
         except Exception as error:
@@ -100,7 +103,13 @@ class JobHealer:
         request = progress.request if planned.schema is None else progress.request.sending(planned.schema)
         return Progress(request, progress.heals + 1), heal
 
-    def _plan(self, warehouse: BigQuery, request: Request, diagnosis: Diagnosis, ref: TableRef) -> JobPlan:
+    def decided(self, request: Request, decisions: Sequence[Decision]) -> None:
+        if decisions and request.destination:
+            Applier(BigQuery(self.launcher.client), self.policy, self.attempt, request.destination).decided(decisions)
+
+    def _planner(
+        self, warehouse: BigQuery, request: Request, diagnosis: Diagnosis, ref: TableRef
+    ) -> Callable[[HealPolicy], JobPlan]:
         if diagnosis.kind is Kind.TYPE_CHANGE and request.guesses_types and self.launcher.frame is None:
             diagnosis = replace(diagnosis, advice=SEND_A_SCHEMA)
         may_be_size = diagnosis.kind in (Kind.TYPE_CHANGE, Kind.BAD_VALUE) and bool(request.sent or request.sources)
@@ -108,7 +117,7 @@ class JobHealer:
         table = read_table(self.launcher.client, ref) if may_be_size or not is_hopeless else None
         widen = self._widenings(request, table)
         if is_hopeless and table and widen:
-            return plan_job(self.policy, ref, table, Incoming(fields=table.fields, widen=widen))
+            return partial(plan_job, ref=ref, table=table, incoming=_only_widened(table, widen))
         if is_hopeless:
             raise UnhealableError(_hopeless(diagnosis, ref), trigger=diagnosis.message)
         if table and table.kind != "table":
@@ -116,7 +125,7 @@ class JobHealer:
         if table and (not table.fields or self._brings_new_schema(request)):
             table = None
         inquiry = Inquiry(self.launcher, warehouse, request, diagnosis, ref, table.fields if table else ())
-        return plan_job(self.policy, ref, table, replace(inquiry.incoming(), widen=widen))
+        return partial(plan_job, ref=ref, table=table, incoming=replace(inquiry.incoming(), widen=widen))
 
     def _brings_new_schema(self, request: Request) -> bool:
         has_none = request.kind == "load" and request.is_text and not (request.sent or request.body.get("autodetect"))
@@ -127,6 +136,10 @@ class JobHealer:
             return ()
         source = read_table(self.launcher.client, request.sources[0]) if request.sources else None
         return tuple(widenings(table, source.fields if source else request.sent, BigQuery.types))
+
+
+def _only_widened(table: TableSchema, widen: tuple[Widen, ...]) -> Incoming:
+    return Incoming(fields=table.fields, widen=widen)
 
 
 def _diagnose(failure: Job | Exception) -> Diagnosis:

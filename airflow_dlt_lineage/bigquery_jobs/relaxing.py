@@ -1,7 +1,7 @@
 """The one-time repair: relax columns of one table, or of all that match a pattern."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from google.cloud import bigquery
@@ -11,7 +11,7 @@ from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing.history import TABLE
 from airflow_dlt_lineage.model import marks
-from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.changes.backup import BACKUP_PREFIX
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -36,24 +36,26 @@ def relax_columns(
     dry_run: bool = False,
     policy: HealPolicy,
     attempt: Attempt,
+    approved_sql: Collection[str] = (),
+    decisions: Sequence[Decision] = (),
 ) -> Heal:
     """Plans for every table before it changes one. A dry run returns the plan and writes nothing."""
     ref = _parse(table, client.project)
     tables = _matching(client, ref) if set(ref.name) & set("*?[") else [_existing(client, ref)]
-    if like:
-        planned = plan_like(policy, tables, _existing(client, _parse(like, client.project)))
-    else:
-        planned = plan_named(policy, tables, columns)
+    model = _existing(client, _parse(like, client.project)) if like else None
     applier = Applier(BigQuery(client), policy, attempt, ref)
+    planned = applier.planned(lambda p: plan_like(p, tables, model) if model else plan_named(p, tables, columns))
     if dry_run:
         plan = applier.render(planned.plan)
         if plan.refusals:
             raise UnhealableError(*plan.refusals, plan=plan)
         return Heal(plan)
+    applier.decided(decisions)
     try:
-        return applier.apply(planned)
+        return applier.apply(planned, approved=approved_sql)
     except UnhealableError as refusal:
-        applier.record(refusal)
+        if not any(decision.is_a_no for decision in decisions):
+            applier.record(refusal)
         raise
 
 

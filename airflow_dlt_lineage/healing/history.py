@@ -1,4 +1,4 @@
-"""The record of heals and refusals, kept in the dataset that they concern."""
+"""The record of heals, refusals and decisions, kept in the dataset that they concern."""
 
 import logging
 import uuid
@@ -12,7 +12,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from airflow_dlt_lineage.diagnosis import Kind, classify, redact
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
-from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.results import Heal
@@ -66,6 +66,11 @@ class History:
     def refused(self, error: UnhealableError) -> None:
         outcome = "awaiting approval" if isinstance(error, ApprovalNeeded) else "refused"
         self._write(outcome, error.trigger, [_refusal_row(refusal) for refusal in error.refusals])
+
+    def decided(self, decision: Decision) -> None:
+        place = {"table_name": decision.table, "column_name": decision.column}
+        row = place | {"statements": ";\n".join(decision.sql) or None, "detail": redact(decision.detail)}
+        self._write(decision.outcome, None, [row])
 
     def noticed(self, notices: Sequence[Notice]) -> None:
         rows = [{"table_name": n.table, "column_name": n.column, "detail": f"{n.kind}: {n.text}"} for n in notices]

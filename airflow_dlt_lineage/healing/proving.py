@@ -5,13 +5,10 @@ from dataclasses import replace
 from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
 from airflow_dlt_lineage.model.changes import Backfill
 from airflow_dlt_lineage.model.plan import Plan
-from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.planning.findings import Draft, Proof
 from airflow_dlt_lineage.planning.situation import Obstacles
 from airflow_dlt_lineage.warehouses.base import Warehouse
-
-#: Remedies that permit a change of the same kind, whose SQL is known before it is permitted.
-_PERMITS = ("widen", "convert")
 
 
 def obstacles_to(warehouse: Warehouse, plan: Plan) -> Obstacles:
@@ -31,7 +28,7 @@ def proven(warehouse: Warehouse, draft: Draft) -> Plan:
             failed[str(proof.table), proof.column] = refusal
     plan = draft.plan
     standing = (r for r in plan.refusals if (r.table, r.column) not in failed)
-    refusals = (*failed.values(), *(_with_sql(warehouse, plan, refusal) for refusal in standing))
+    refusals = (*failed.values(), *standing)
     return replace(plan, refusals=refusals) if refusals else warehouse.render(plan)
 
 
@@ -48,14 +45,3 @@ def _failure(warehouse: Warehouse, proof: Proof) -> Refusal | None:
         way_out = "Correct what the message names, or take the column out of the policy, and rerun. The check was:"
         return Refusal(cause, way_out, str(proof.table), proof.column, [sql], code="check_failed")
     return proof.refusal(count, warehouse) if count else None
-
-
-def _with_sql(warehouse: Warehouse, plan: Plan, refusal: Refusal) -> Refusal:
-    def completed(remedy: Remedy) -> Remedy:
-        if remedy.name not in _PERMITS:
-            return remedy
-        name = (refusal.table or "").rpartition(".")[2]
-        changes = (c for c in plan.changes if (c.kind, c.table.name, c.column) == (remedy.name, name, refusal.column))
-        return replace(remedy, sql=warehouse.render(Plan(tuple(changes))).sql)
-
-    return replace(refusal, remedies=tuple(map(completed, refusal.remedies)))

@@ -1,7 +1,7 @@
 """The entry points for running a dlt pipeline with healing."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from airflow_dlt_lineage.loading.setup import run_arguments
 from airflow_dlt_lineage.loading.setup.keepers import keeper_for
 from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.recovery import locks
@@ -79,9 +79,14 @@ def run_load(
     on_pending: OnPending = "finish",
     approved_sql: Collection[str] = (),
     on_heal: Callable[[Heal], None] | None = None,
+    decisions: Sequence[Decision] = (),
+    may_extract: Callable[[], bool] = lambda: True,
     **run_kwargs: Any,
 ) -> HealRun:
-    """``run_with_heal`` for a scheduler: it knows the try, and makes the data only if it is needed."""
+    """``run_with_heal`` for a scheduler: it knows the try, and makes the data only if it is needed.
+
+    ``decisions`` go into the history. If ``may_extract`` says no, the run ends once no earlier load waits.
+    """
     run_arguments.check_arguments(pipeline, policy, on_pending, run_kwargs)
     require_known_dlt()
     internals.point_at(pipeline, *map(run_kwargs.get, run_arguments.DESTINATION_ARGUMENTS))
@@ -112,7 +117,7 @@ def run_load(
                 run = RunContext(
                     pipeline, target, policy, attempt, on_pending, turn, folder, home, has_store, version_1, repairs
                 )
-                results.append(Runner(run, extraction).run())
+                results.append(Runner(run, extraction, decisions, may_extract).run())
             return results[0].load_info
 
         internals.as_one_run(pipeline, steps)

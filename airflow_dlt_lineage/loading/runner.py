@@ -1,13 +1,16 @@
 """One run from start to end: do what ``next_action`` says, until it says to stop."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.diagnosis import Verdict
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
+from airflow_dlt_lineage.healing.history import History
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, normalize
 from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent, tell_if_repeated
@@ -19,6 +22,7 @@ from airflow_dlt_lineage.loading.resume import batches
 from airflow_dlt_lineage.loading.resume.catch_up import catch_up
 from airflow_dlt_lineage.loading.resume.standing import Lookout
 from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.attempt import Decision
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import HealRun
 from airflow_dlt_lineage.recovery import parking
@@ -30,7 +34,10 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, run: RunContext, extraction: Extraction) -> None:
+    def __init__(
+        self, run: RunContext, extraction: Extraction, decisions: Sequence[Decision], may_extract: Callable[[], bool]
+    ) -> None:
+        self._decisions, self._may_extract = decisions, may_extract
         self._run = run
         self._extraction = extraction
         self._lookout = Lookout(run, extraction)
@@ -41,6 +48,8 @@ class Runner:
     def run(self) -> HealRun:
         """Call in the pipeline's turn."""
         run = self._run
+        for decision in self._decisions:
+            self._record(partial(History.decided, decision=decision))
         try:
             self._steps()
         except Exception as error:
@@ -52,7 +61,9 @@ class Runner:
                 if not is_theirs:
                     tell_if_repeated(error, run.folder.load_ids(), run.turn)
                 raise
-            self._record(refusal)
+            refusal.load_ids = tuple(run.journal.batch.origin.load_ids if run.journal.batch else run.folder.load_ids())
+            if not (isinstance(refusal, ApprovalNeeded) and any(decision.is_a_no for decision in self._decisions)):
+                self._record(partial(History.refused, error=refusal))
             if refusal is error:
                 raise
             raise refusal from error
@@ -82,6 +93,8 @@ class Runner:
                     log.info("This run's data is loaded already, so nothing is extracted again.")
                 break
             if action is Action.EXTRACT:
+                if not self._may_extract():
+                    return
                 self._extract_and_load()
                 break
             self._do(action, standing)
@@ -234,11 +247,11 @@ class Runner:
         remedy = advice.trust() if self._extraction.has_data else advice.set_aside()
         raise UnhealableError(*stuck or [Refusal(cause, way_out, code="package_gone", remedies=[remedy])])
 
-    def _record(self, refusal: UnhealableError) -> None:
+    def _record(self, write: Callable[[History], None]) -> None:
         if self._run.target.can_heal:
             try:
                 history = self._run.repairs.history(next(iter(self._run.folder.load_ids()), None))
             except Exception as error:
-                log.warning("Could not record the refusal: %s", type(error).__name__)
+                log.warning("Could not record this in the history: %s", type(error).__name__)
             else:
-                history.refused(refusal)
+                write(history)

@@ -34,3 +34,19 @@ class Attempt:
     @property
     def is_retry(self) -> bool:
         return (self.try_number or 1) > 1
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a person said about a plan or a refusal, for the history."""
+
+    #: ``approved``, ``rejected``, ``timed out`` or ``remedy``.
+    outcome: str
+    detail: str
+    sql: tuple[str, ...] = ()
+    table: str | None = None
+    column: str | None = None
+
+    @property
+    def is_a_no(self) -> bool:
+        return self.outcome in ("rejected", "timed out")

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+#: Stands, in the SQL of a remedy, for the value that only the user knows.
+BLANK = "<value>"
+
 
 @dataclass(frozen=True)
 class Remedy:
@@ -17,6 +20,8 @@ class Remedy:
     loses: str | None = None
     #: The arguments of ``HealPolicy`` that permit it. Empty for an action, and for what a person does.
     policy: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    #: For the blank in its SQL: the column's ``type``, and the ``escapes`` of the warehouse's literals.
+    takes: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sql", tuple(self.sql))

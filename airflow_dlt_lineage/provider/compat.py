@@ -80,7 +80,7 @@ __all__ = [
 VERSION = tuple(int(part) for part in airflow.__version__.split(".")[:2])
 #: Before this, a plugin cannot ask whether a user may read one DAG.
 CAN_SHOW_PAGE = VERSION >= (3, 2)
-CAN_AWAIT_INPUT = VERSION >= (3, 3)
+CAN_AWAIT_INPUT = CAN_KEEP_STATE = VERSION >= (3, 3)
 #: Before this, a task that asks a second time shows its first request again.
 CAN_ASK_AGAIN = VERSION >= (3, 4)
 
@@ -110,6 +110,13 @@ def empty_operator(**kwargs: Any) -> Any:
 def stats() -> Any:
     """Airflow's metrics client."""
     return _find("Stats")
+
+
+def never_expire() -> Any:
+    """As a value's retention in the task state store. It then lasts as long as its DAG run."""
+    from airflow.sdk.execution_time.context import NEVER_EXPIRE
+
+    return NEVER_EXPIRE
 
 
 def object_storage_path(url: Any, conn_id: str | None) -> Any:

@@ -1,7 +1,8 @@
 """The heal rounds of one run: before a load, and after each of its failures."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -176,8 +177,9 @@ class Repairs:
                 continue
             if roles := schemas.roles_of(package.schema, package.schema.tables[table]["columns"][name]):
                 raise UnhealableError(null_key_refusal(str(ref), name, roles, package.schema.tables[table]["columns"]))
-            if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
-                relaxed.add((table, name))
+            with self._told_with_sql(package):
+                if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
+                    relaxed.add((table, name))
         package.edit_schema(partial(schemas.make_nullable, columns=relaxed))
         return {(package.ref(table), name.casefold()) for table, name in relaxed}
 
@@ -194,9 +196,23 @@ class Repairs:
             isinstance(c, DropNotNull) and c.table.name in refs and c.column.casefold() == column for c in plan.changes
         ):
             return False
-        columns = judge.to_relax(package.schema, loading, suspects, failure.diagnosis.column, failure.diagnosis.message)
+        with self._told_with_sql(package):
+            diagnosis = failure.diagnosis
+            columns = judge.to_relax(package.schema, loading, suspects, diagnosis.column, diagnosis.message)
         package.edit_schema(lambda schema: schemas.make_nullable(schema, columns))
         return bool(columns)
+
+    @contextmanager
+    def _told_with_sql(self, package: Package) -> Iterator[None]:
+        """The judge of NULLs knows no warehouse, so its offer to relax a column comes without SQL."""
+        try:
+            yield
+        except UnhealableError as error:
+            from airflow_dlt_lineage.healing.remedy_sql import with_relaxing_sql
+
+            tables = [table for chain in package.chains.values() for table in chain.tables]
+            error.refusals = tuple(with_relaxing_sql(r, tables, self._target.warehouse) for r in error.refusals)
+            raise
 
     def _wait_for_others(self, package: Package, column: str | None) -> None:
         if column:

@@ -87,9 +87,15 @@ def _planned(
     relaxes = any(isinstance(change, DropNotNull) for change in draft.plan.changes)
     keys = dict(pair for package in packages for pair in _keys_of_others(warehouse, package)) if relaxes else {}
     if full or obstacles or keys:
-        told = (replace(s, filled=s.filled | full, obstacles=obstacles, keys_of_others=keys) for s in situations)
-        draft = make_plan(policy, *told)
-    return proving.proven(warehouse, draft)
+        situations = [replace(s, filled=s.filled | full, obstacles=obstacles, keys_of_others=keys) for s in situations]
+        draft = make_plan(policy, *situations)
+    plan = proving.proven(warehouse, draft)
+    if not plan.refusals:
+        return plan
+    from airflow_dlt_lineage.healing.remedy_sql import with_sql
+
+    situations = [replace(s, chains=chains_with_findings(policy, s)) for s in situations]
+    return with_sql(plan, policy, lambda other: make_plan(other, *situations).plan, warehouse)
 
 
 def _arriving(policy: HealPolicy, package: Package) -> Iterator[Place]:

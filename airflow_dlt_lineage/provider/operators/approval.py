@@ -1,20 +1,52 @@
-"""Asks for a plan's approval in Airflow's inbox. What is applied is the SQL that the approver was shown."""
+"""Asks for approval in Airflow's inbox, of a plan or of remedies. What is applied is what the approver was shown."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.attempt import Decision
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.state import TaskState
+from airflow_dlt_lineage.provider.reporting import prose
 
 _REJECT = "Reject"
-_KEPT = "Nothing was altered, and the package is kept."
+_KEPT = "This task did not apply it, and has dropped no data."
 
 
 class Rejected(UnhealableError):
-    """The plan was turned down, or nobody answered in time."""
+    """The request was turned down, or nobody answered in time."""
+
+
+@dataclass(frozen=True)
+class Request:
+    fingerprint: str
+    sql: Sequence[str]
+    body: str
+    #: Those of a run's conf, if it is about them.
+    remedies: Sequence[dict[str, Any]] = ()
+
+    @classmethod
+    def for_plan(cls, plan: Plan) -> "Request":
+        cost = f"The backfills read about {plan.estimated_bytes:,} bytes.\n\n" if plan.estimated_bytes else ""
+        body = (
+            f"The load needs these changes:\n\n{_fenced(str(plan), 'text')}\n\n{cost}"
+            f"Approving runs exactly this SQL and then loads:\n\n{_statements(plan.sql)}\n\n"
+        )
+        return cls(plan.fingerprint, plan.sql, body)
+
+    @classmethod
+    def for_remedies(cls, fingerprint: str, remedies: Sequence[dict[str, Any]]) -> "Request":
+        sql = [statement for remedy in remedies for statement in remedy["sql"]]
+        text = "\n".join(f"Refused: {remedy['cause']}\n{prose.choice_line(remedy)}" for remedy in remedies)
+        body = f"The load is refused, and this run's conf asks for a remedy:\n\n{_fenced(text, 'text')}\n\n"
+        return cls(fingerprint, sql, body + (f"Its SQL:\n\n{_statements(sql)}\n\n" if sql else ""), remedies)
+
+    @property
+    def options(self) -> list[str]:
+        return [_approve(self.fingerprint), _REJECT]
 
 
 def _approve(fingerprint: str) -> str:
@@ -36,45 +68,44 @@ class Approval:
 
     @property
     def granted(self) -> dict[str, Any]:
-        """``sql``, ``by`` and ``at``. An approval holds for the task's retries, and not after a clear."""
+        """``sql``, ``fingerprints``, ``by`` and ``at``. It holds for the task's retries, and not after a clear."""
         saved = self._slot.get() or {}
         return saved.get("granted", {}) if saved.get("epoch") == self._epoch else {}
 
-    def request(self, plan: Plan, pipeline_name: str) -> dict[str, Any]:
-        """The request to show, and what :meth:`answer` needs back."""
+    def show(self, request: Request, plan: Plan | None) -> None:
+        """Raises if the inbox would show another request in its place."""
         saved = self._slot.get() or {}
-        if saved.get("shown", plan.fingerprint) != plan.fingerprint and not compat.CAN_ASK_AGAIN:
+        if saved.get("shown", request.fingerprint) != request.fingerprint and not compat.CAN_ASK_AGAIN:
             raise _changed(plan)
-        self._slot.set(saved | {"shown": plan.fingerprint})
-        return {
-            "subject": f"Heal the schema of pipeline {pipeline_name}?",
-            "body": _body(plan),
-            "options": [_approve(plan.fingerprint), _REJECT],
-            "kwargs": {"fingerprint": plan.fingerprint, "sql": list(plan.sql)},
-        }
+        self._slot.set(saved | {"shown": request.fingerprint})
 
-    def answer(self, event: Mapping[str, Any], fingerprint: str, sql: list[str]) -> None:
-        """Records an approval, and raises for any other answer."""
-        again = "Clear the task to be asked again."
+    def answer(self, event: Mapping[str, Any], fingerprint: str, sql: list[str]) -> Decision:
+        """Records an approval. Raises for an answer to another request."""
         if "error" in event:
-            raise Rejected(Refusal(f"Nobody approved the plan in time. {_KEPT}", again, sql=tuple(sql)))
+            return Decision("timed out", "Nobody approved the plan in time.", tuple(sql))
         by = (event.get("responded_by_user") or {}).get("name") or "an unnamed user"
         if event["chosen_options"] == [_REJECT]:
-            raise Rejected(Refusal(f"The plan was rejected by {by}. {_KEPT}", again, sql=tuple(sql)))
+            return Decision("rejected", f"The plan was rejected by {by}.", tuple(sql))
         if event["chosen_options"] != [_approve(fingerprint)]:
             raise _changed(None)
-        granted = {"sql": [*self.granted.get("sql", ()), *sql], "by": by, "at": str(event.get("responded_at"))}
+        granted = {
+            "sql": [*self.granted.get("sql", ()), *sql],
+            "fingerprints": [*self.granted.get("fingerprints", ()), fingerprint],
+            "by": by,
+            "at": str(event.get("responded_at")),
+        }
         self._slot.set({"shown": fingerprint, "epoch": self._epoch, "granted": granted})
+        return Decision("approved", f"The plan was approved by {by}.", tuple(sql))
 
 
-def _body(plan: Plan) -> str:
-    sql = "\n".join(f"{statement};" for statement in plan.sql)
-    cost = f"The backfills read about {plan.estimated_bytes:,} bytes.\n\n" if plan.estimated_bytes else ""
-    return (
-        f"The load needs these changes:\n\n{_fenced(str(plan), 'text')}\n\n{cost}"
-        f"Approving runs exactly this SQL and then loads:\n\n{_fenced(sql, 'sql')}\n\n"
-        "Rejecting alters nothing and keeps the package."
-    )
+def rejection(decision: Decision, *, of_a_conf: bool) -> Rejected:
+    again = f"{'Trigger a new run' if of_a_conf else 'Clear the task'} to be asked again."
+    code = decision.outcome.replace(" ", "_")
+    return Rejected(Refusal(f"{decision.detail} {_KEPT}", again, sql=decision.sql, code=code))
+
+
+def _statements(sql: Sequence[str]) -> str:
+    return _fenced("\n".join(f"{statement};" for statement in sql), "sql")
 
 
 def _fenced(text: str, language: str) -> str:

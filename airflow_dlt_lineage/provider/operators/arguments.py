@@ -13,6 +13,37 @@ PENDING_KEY = "dlt_pending"
 _PENDING_ACTIONS = get_args(OnPending)
 
 
+class Source:
+    """Makes a try's data. After a remedy the try loads again, and must know whether it has extracted before."""
+
+    def __init__(self, make_data: Callable[[], Any]) -> None:
+        self._make_data = make_data
+        self._made: list[Any] = []
+        #: What it made for each load that went on to extract.
+        self._read: list[list[Any]] = []
+        self.check: Callable[[Any], None] = lambda data: None
+        self.is_held_back = self.was_asked = False
+
+    def for_one_load(self) -> Callable[[], Any]:
+        made = self._made = []
+
+        def make_data() -> Any:
+            self.check(data := self._make_data())
+            made.append(data)
+            return data
+
+        return make_data
+
+    def may_extract(self) -> bool:
+        self.was_asked = True
+        self._read += [] if self.is_held_back else [self._made]
+        return not self.is_held_back
+
+    @property
+    def extracted(self) -> list[Any]:
+        return [data for made in self._read for data in made]
+
+
 def bad_argument(cause: str, way_out: str) -> UnhealableError:
     return UnhealableError(Refusal(cause, way_out))
 

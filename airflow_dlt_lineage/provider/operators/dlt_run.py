@@ -39,8 +39,10 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param on_heal: notifiers or callables, called after each heal with the context and ``heal`` in it.
     :param on_notice: the same for each notice, as ``notice``.
     :param on_refusal: the same when the task stops with no retry, with ``report`` and its first ``refusal``.
-    :param approvers: who may approve a plan, each ``{"id": …, "name": …}``.
+    :param approvers: who may approve a plan or choose a remedy, each ``{"id": …, "name": …}``.
     :param approval_timeout: how long a plan waits for its approval.
+    :param allow_remedies: the remedies that may be chosen on the page or in a run's conf; by default those that lose
+        nothing.
     :param package_store: where packages are parked for a try on another worker; by default
         ``[dlt_lineage] package_store``. With none, ``max_active_tis_per_dag`` defaults to 1. (templated)
     :param package_store_conn_id: the store's connection; for ``gs://`` by default ``gcp_conn_id``. (templated)

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
+from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat, links
-from airflow_dlt_lineage.provider.operators.approval import Approval, Rejected
+from airflow_dlt_lineage.provider.operators.decisions import Decisions, outcome_of
 from airflow_dlt_lineage.provider.operators.load import Load
 from airflow_dlt_lineage.provider.operators.settings import DltTask
 from airflow_dlt_lineage.provider.operators.state import TaskState
@@ -21,8 +21,7 @@ class Execution:
     def __init__(self, task: DltTask, context: Mapping[str, Any], answer: dict[str, Any] | None) -> None:
         self._task, self._context, self._answer = task, context, answer
         self._state = TaskState(context, resumed=answer is not None)
-        self._approval = Approval(self._state)
-        self._granted: dict[str, Any] = {}
+        self._decisions = Decisions(task, context, self._state, task.policy)
         # Airflow deletes a task's XComs when it tries again, and a heal of an earlier try must stay in view.
         self._heals: list[dict[str, Any]] = list((self._state.heals.get() or {}).get("heals", ()))
         self._audience = Audience(task, context)
@@ -32,15 +31,14 @@ class Execution:
         try:
             with task_log.dlt_records_included():
                 self._load()
-        except ApprovalNeeded as error:
-            self._ask(error)
         except UnhealableError as error:
             self._stop(error)
         except BaseException as error:
             self._tell_of_failure(error)
             raise
         try_number = self._state.attempt.try_number
-        self._tell("healed" if any(heal["try_number"] == try_number for heal in self._heals) else "loaded")
+        has_healed = any(heal["try_number"] == try_number for heal in self._heals)
+        self._tell("healed" if has_healed else "loaded", **self._decisions.facts(is_done=True))
         result = self._task.report or {}
         if self._task.emit_assets and self.load.place:
             assets.emit(self._context, self.load.place, result, self.load.tables)
@@ -48,14 +46,8 @@ class Execution:
 
     def _load(self) -> None:
         if self._answer is not None:
-            self._approval.answer(**self._answer)
-        if self._mode == "ask":
-            self._granted = self._approval.granted
-        self.load.run(self._state.attempt, self._granted.get("sql", ()), self._healed)
-
-    @property
-    def _mode(self) -> str | None:
-        return getattr(self._task.policy, "mode", None)
+            self._decisions.hear(self._answer)
+        self.load.run(self._state.attempt, self._decisions, self._healed)
 
     def _healed(self, heal: Heal) -> None:
         described = report.describe_heal(heal, self.load.parents, self._state.attempt.try_number)
@@ -64,37 +56,30 @@ class Execution:
             self._state.heals.set(report.bounded({"heals": self._heals}))
         except Exception as error:
             log.warning("The heal will be missing from the reports of later tries: %s", error)
+        self._decisions.healed(described, **self._place())
         self._audience.healed(described)
 
-    def _ask(self, error: ApprovalNeeded) -> NoReturn:
-        task = self._task
-        try:
-            request = self._approval.request(error.plan, task.pipeline_name)
-        except UnhealableError as refused:
-            self._stop(refused)
-        self._tell("awaiting_approval", **report.describe_error(error, self.load.parents) | {"refusals": []})
-        compat.await_input(
-            self._context["ti"],
-            assigned_users=task.approvers,
-            timeout=task.approval_timeout,
-            method_name="execute_complete",
-            **request,
-        )
-
     def _stop(self, error: UnhealableError) -> NoReturn:
-        plan = error.plan
-        is_dry_run = self._mode == "dry_run" and plan is not None and bool(plan.sql) and not plan.refusals
-        outcome = "rejected" if isinstance(error, Rejected) else "dry_run" if is_dry_run else "refused"
-        task_log.fail(self._tell(outcome, **report.describe_error(error, self.load.parents)))
+        details = report.describe_error(error, self.load.parents) | self._decisions.facts(error)
+        if self._decisions.request:
+            self._tell("awaiting_approval", **details | {"refusals": []})
+            self._decisions.wait(f"Heal the schema of pipeline {self._task.pipeline_name}?", "execute_complete")
+        plan, mode = error.plan, getattr(self._task.policy, "mode", None)
+        is_dry_run = mode == "dry_run" and plan is not None and bool(plan.sql) and not plan.refusals
+        task_log.fail(self._tell("dry_run" if is_dry_run else outcome_of(error), **details))
 
     def _tell_of_failure(self, error: BaseException) -> None:
         if isinstance(error, compat.AirflowSkipException):
             return
         try:
             text = "\n".join([f"{type(error).__name__}: {str(error).strip()}", *getattr(error, "__notes__", ())])
-            self._tell("failed", error=report.scrubbed(text))
+            self._tell("failed", error=report.scrubbed(text), **self._decisions.facts())
         except Exception:
             log.exception("The failure could not be reported")
+
+    def _place(self) -> dict[str, Any]:
+        kind = self.load.place.kind if self.load.place else None
+        return {"pipeline": str(self._task.pipeline_name), "destination": kind, "dataset": self.load.dataset}
 
     def _tell(self, outcome: str, **details: Any) -> dict[str, Any]:
         """Returns the report whole. The task's own is cut to fit in an XCom."""
@@ -104,19 +89,18 @@ class Execution:
             self._heals,
             load.notices,
             try_number=self._state.attempt.try_number,
-            pipeline=str(task.pipeline_name),
-            destination=load.place.kind if load.place else None,
-            dataset=load.dataset,
             load_ids=list(load.load_ids),
             tables=[{"name": table.name, "rows": table.rows} for table in load.tables],
-            approval={key: self._granted[key] for key in ("by", "at")} if self._granted else None,
+            **self._place(),
             **details,
         )
         task_log.write(full)
         task.report = result = report.bounded(full) | {"links": links.urls(load.place, full)}
         # Each link costs a call to Airflow's API, even an empty one.
         task.operator_extra_links = [link for link in task.operator_extra_links if links.is_filled(link, result)]
-        if outcome != "loaded" or self._heals or full["notices"]:
+        if event := report.last_event(full):
+            self._state.keep(event)
+        if event or self._heals:
             self._context["ti"].xcom_push(key=links.XCOM_KEY, value=result)
         self._audience.ended(full, result)
         return full

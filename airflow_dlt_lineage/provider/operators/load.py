@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.api import run_load
 from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_intervals
 from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
@@ -26,6 +27,7 @@ from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators import arguments, connections
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
+from airflow_dlt_lineage.provider.operators.decisions import Decisions
 from airflow_dlt_lineage.provider.operators.settings import DltTask
 from airflow_dlt_lineage.provider.operators.targets import Targets, usable
 from airflow_dlt_lineage.provider.operators.variables import Variables
@@ -50,7 +52,7 @@ class Load:
     def parents(self) -> Mapping[str, str]:
         return parents_of(self._pipeline) if self._pipeline else {}
 
-    def run(self, attempt: Attempt, approved_sql: Sequence[str], on_heal: Callable[[Heal], None]) -> None:
+    def run(self, attempt: Attempt, decisions: Decisions, on_heal: Callable[[Heal], None]) -> None:
         task = self._task
         self._check_arguments()
         on_pending = arguments.pending_action(task.on_pending, task.task_id, self._context)
@@ -58,21 +60,32 @@ class Load:
         with task_settings(Variables().get, dags_folder, task.dlt_config), refusing_empty_intervals():
             if task.on_before_run:
                 task.on_before_run()
-            make_data = self._data_maker()
+            source = arguments.Source(self._data_maker())
             targets = Targets(task)
             store = targets.store
             with self._open(targets) as pipeline:
-                run = run_load(
-                    pipeline,
-                    make_data,
-                    policy=task.policy,
-                    store=store,
-                    attempt=attempt,
-                    on_pending=on_pending,
-                    approved_sql=tuple(approved_sql),
-                    on_heal=on_heal,
-                    **self._run_arguments(),
-                )
+
+                def load(**remedies: Any) -> HealRun:
+                    return run_load(
+                        pipeline,
+                        source.for_one_load(),
+                        policy=decisions.policy,
+                        store=store,
+                        attempt=attempt,
+                        approved_sql=decisions.approved_sql,
+                        on_heal=on_heal,
+                        decisions=decisions.for_the_history(),
+                        may_extract=source.may_extract,
+                        **{"on_pending": on_pending, **self._run_arguments(), **remedies},
+                    )
+
+                try:
+                    run = load()
+                except UnhealableError as error:
+                    from airflow_dlt_lineage.provider.remedies.loading_again import load_again
+
+                    place = "/".join((targets.place.kind, targets.place.server, targets.place.catalog, self.dataset))
+                    run = load_again(load, source, error, decisions, place, self.dataset)
                 location = destinations.setting_of(pipeline.destination, "location")
                 self.place = replace(targets.place, location=location or targets.place.location)
                 self.load_ids, self.notices = run.load_ids, run.notices

@@ -15,6 +15,15 @@ def configured_store() -> str | None:
     return compat.conf.get("dlt_lineage", "package_store", fallback=None) or None
 
 
+def checked_remedies(names: Sequence[str] | None) -> Sequence[str] | None:
+    if names is not None:
+        from airflow_dlt_lineage.provider.remedies.offers import NAMES
+
+        if not isinstance(names, list | tuple | set) or not all(name in NAMES for name in names):
+            raise ValueError(f"allow_remedies={names!r}: expected a list from {', '.join(NAMES)}")
+    return names
+
+
 class DltTask(compat.BaseOperator):
     """The base of ``DltRunWithSchemaHealOperator``, which describes each argument."""
 
@@ -37,6 +46,7 @@ class DltTask(compat.BaseOperator):
         "refresh",
     )
     shallow_copy_attrs: Sequence[str] = ("source", "destination", "staging", "pipeline_kwargs")
+    takes_remedies = True
 
     def __init__(
         self,
@@ -60,6 +70,7 @@ class DltTask(compat.BaseOperator):
         on_refusal: Callbacks = None,
         approvers: Sequence[Mapping[str, str]] = (),
         approval_timeout: timedelta | None = None,
+        allow_remedies: Sequence[str] | None = None,
         package_store: Any = None,
         package_store_conn_id: str | None = None,
         on_pending: OnPending = "finish",
@@ -100,6 +111,7 @@ class DltTask(compat.BaseOperator):
         self.on_heal, self.on_notice, self.on_refusal = map(listed, (on_heal, on_notice, on_refusal))
         self.approvers = approvers
         self.approval_timeout = approval_timeout
+        self.allow_remedies = checked_remedies(allow_remedies)
         self.package_store = configured_store() if package_store is None else package_store
         self.package_store_conn_id = package_store_conn_id
         self.on_pending = on_pending

@@ -1,9 +1,22 @@
 """What a task instance remembers from try to try. Airflow before 3.3 has nowhere to keep it."""
 
+import logging
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
 from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.reporting import report
+
+log = logging.getLogger(__name__)
+
+#: In a run's conf, the remedies that it asks for.
+CONF_KEY = "dlt_remedy"
+#: What was chosen on the page.
+CHOICE_KEY, CHOICE_VERSION = "dlt_heal.choice", 1
+#: Begins the key of each event of the timeline. Its value is a report.
+EVENT_PREFIX = "dlt_heal.event."
 
 
 class Slot:
@@ -29,6 +42,8 @@ class TaskState:
     def __init__(self, context: Mapping[str, Any], *, resumed: bool) -> None:
         ti, store = context["ti"], context.get("task_state_store")
         fresh = ti.try_number <= 1 and not resumed
+        self._store = store
+        self.choice = Slot(store, CHOICE_KEY, fresh=ti.try_number <= 1)
         self.heals = Slot(store, "dlt_heal.heals", fresh=fresh)
         self.approval = Slot(store, "dlt_heal.approval", fresh=fresh)
         self.attempt = Attempt(
@@ -40,3 +55,14 @@ class TaskState:
             epoch=ti.max_tries,
             memory=None if store is None else Slot(store, "dlt_heal.load", fresh=fresh),
         )
+
+    def keep(self, event: dict[str, Any], name: str | None = None) -> None:
+        """Adds a report to the timeline, which outlasts a clear. One with the same ``name`` is replaced."""
+        if self._store is None:
+            return
+        key = f"{EVENT_PREFIX}{name or uuid.uuid4().hex}"
+        try:
+            value = report.bounded(event | {"try_number": self.attempt.try_number})
+            self._store.set(key, value, retention=compat.never_expire())
+        except Exception as error:
+            log.warning("This will be missing from the Schema heals page: %s", error)

@@ -41,9 +41,24 @@ def build(
         "heals": list(heals),
         "notices": [*of_heals, *(notice for notice in map(describe_notice, notices) if notice not in of_heals)],
         "refusals": [],
+        "offers": [],
+        "after_remedy": [],
+        "chosen": [],
+        "remarks": [],
+        "already_applied": False,
         "incomplete_tables": [],
         "truncated": False,
     } | facts
+
+
+def last_event(report: dict[str, Any]) -> dict[str, Any] | None:
+    """What a try's report adds to the timeline, which has its heals already."""
+    of_heals = [notice for heal in report["heals"] for notice in heal.get("notices", ())]
+    event = report | {"heals": [], "notices": [notice for notice in report["notices"] if notice not in of_heals]}
+    if report["outcome"] not in ("loaded", "healed"):
+        return event
+    is_news = event["notices"] or report["already_applied"]
+    return event | {"outcome": "loaded", "chosen": [], "approval": None} if is_news else None
 
 
 def describe_plan(plan: Plan, parents: Mapping[str, str]) -> dict[str, Any]:

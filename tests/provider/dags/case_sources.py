@@ -30,6 +30,12 @@ def events(rows, disposition="append", incremental=False):
     return resource()
 
 
+def orders(rows, key, required=()):
+    print("EXTRACTING")
+    columns = {name: {"data_type": "text", "nullable": False} for name in required}
+    return dlt.resource(rows, name="orders", write_disposition="merge", primary_key=key, columns=columns)
+
+
 def two(number):
     resources = [dlt.resource([{"id": number}], name=name) for name in ("events", "orders")]
     return dlt.source(lambda: resources, name="two")()

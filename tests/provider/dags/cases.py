@@ -67,6 +67,10 @@ case(
     approvers=[{"id": "grace", "name": "Grace"}],
     approval_timeout=timedelta(milliseconds=1),
 )
+DUCK = {"destination": "duckdb", "conn_id": "duck"}
+case("lenient", **DUCK, allow_remedies=["set_aside", "refresh"])
+case("guarded", **DUCK, approvers=[{"id": "ada", "name": "ada"}])
+case("protected", **DUCK, policy=HealPolicy(protect_columns=["orders.region"]))
 case("dry_run", policy=HealPolicy(mode="dry_run"))
 case("stored", package_store="{{ dag_run.conf.store }}")
 case("stored_no_retries", package_store="{{ dag_run.conf.store }}", retries=0)
@@ -132,6 +136,11 @@ with dag("plain"):
 with dag("mapped"):
     DltRunWithSchemaHealOperator.partial(task_id="load", source="case_sources:events", pipeline_name="shared").expand(
         dataset_name=["mapped_a", "mapped_b"], source_kwargs=[{"rows": [{"id": 1}, {"id": 2}], "incremental": True}]
+    )
+
+with dag("regions"):
+    DltRunWithSchemaHealOperator.partial(task_id="load", pipeline_name="regions", **GIVEN, **DUCK).expand(
+        dataset_name=["north", "south"]
     )
 
 with dag("decorated"):

@@ -1,6 +1,8 @@
 """What turns one of Google's job operators into a healing one."""
 
 import inspect
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -10,10 +12,13 @@ from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings
 from airflow_dlt_lineage.provider.operators.jobs.trying import Try
+from airflow_dlt_lineage.provider.operators.settings import checked_remedies
 
 
 class HealingJobOperator(compat.BaseOperator):
     """Goes before Google's operator among the bases. Relies on its ``_submit_job`` starting every job."""
+
+    takes_remedies = True
 
     # Set by Google's operator.
     configuration: Any
@@ -33,18 +38,28 @@ class HealingJobOperator(compat.BaseOperator):
         on_heal: Any = None,
         on_notice: Any = None,
         on_refusal: Any = None,
+        approvers: Sequence[Mapping[str, str]] = (),
+        approval_timeout: timedelta | None = None,
+        allow_remedies: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.on_heal, self.on_notice, self.on_refusal = on_heal, on_notice, on_refusal
+        self.approvers, self.approval_timeout = approvers, approval_timeout
+        self.allow_remedies = checked_remedies(allow_remedies)
         self.policy = settings.checked(policy)
 
     def execute(self, context: Any) -> Any:
         self._try = Try(self, context)
         return self._try.run(partial(self._execute_once, context))
 
+    def execute_answered(self, context: Any, **answer: Any) -> Any:
+        """Where the task resumes once its plan has been approved or rejected."""
+        self._try = Try(self, context, resumed=True)
+        return self._try.run(partial(self._execute_once, context), answer)
+
     def execute_complete(self, context: Any, event: dict[str, Any]) -> Any:
-        self._try = Try(self, context)
+        self._try = Try(self, context, resumed=True)
         if compat.VERSION == (3, 0):
             # Deferring replaced each link's XCom with its URL, which that Airflow's Google provider cannot read back.
             self.operator_extra_links = ()

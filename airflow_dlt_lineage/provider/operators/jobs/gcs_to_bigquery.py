@@ -16,6 +16,7 @@ class GCSToBigQueryWithSchemaHealOperator(HealingJobOperator, GCSToBigQueryOpera
 
     :param policy: what a heal may do.
     :param on_heal: with ``on_notice`` and ``on_refusal``, notifiers or callables, as on the dlt operator.
+    :param approvers: with ``approval_timeout`` and ``allow_remedies``, as on the dlt operator.
     """
 
     schema_fields: Any

@@ -15,6 +15,7 @@ class BigQueryInsertJobWithSchemaHealOperator(HealingJobOperator, BigQueryInsert
 
     :param policy: what a heal may do.
     :param on_heal: with ``on_notice`` and ``on_refusal``, notifiers or callables, as on the dlt operator.
+    :param approvers: with ``approval_timeout`` and ``allow_remedies``, as on the dlt operator.
     """
 
     def prepare_template(self) -> None:

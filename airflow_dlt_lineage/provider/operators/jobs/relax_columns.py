@@ -1,6 +1,7 @@
 """The one-time repair, as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from airflow.providers.google.cloud.hooks.bigquery import BigQueryHook
@@ -10,8 +11,11 @@ from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat
-from airflow_dlt_lineage.provider.operators.jobs import settings, telling
+from airflow_dlt_lineage.provider.operators.jobs import settings
+from airflow_dlt_lineage.provider.operators.jobs.telling import Teller
+from airflow_dlt_lineage.provider.operators.settings import checked_remedies
 
 
 class BigQueryRelaxColumnsOperator(compat.BaseOperator):
@@ -23,6 +27,7 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
     :param dry_run: log and return the plan, and change nothing.
     :param policy: what may be changed.
     :param on_heal: with ``on_notice`` and ``on_refusal``, notifiers or callables, as on the dlt operator.
+    :param approvers: with ``approval_timeout`` and ``allow_remedies``, as on the dlt operator.
     :param gcp_conn_id: with ``project_id``, ``location`` and ``impersonation_chain``, as on Google's operators.
     """
 
@@ -35,6 +40,7 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
         "project_id",
         "impersonation_chain",
     )
+    takes_remedies = True
 
     def __init__(
         self,
@@ -47,6 +53,9 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
         on_heal: Any = None,
         on_notice: Any = None,
         on_refusal: Any = None,
+        approvers: Sequence[Mapping[str, str]] = (),
+        approval_timeout: timedelta | None = None,
+        allow_remedies: Sequence[str] | None = None,
         gcp_conn_id: str = "google_cloud_default",
         project_id: str | None = None,
         location: str | None = None,
@@ -60,33 +69,55 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
         self.relax_dry_run = dry_run  # `dry_run` is a method of every operator
         self.policy = settings.checked(policy)
         self.on_heal, self.on_notice, self.on_refusal = on_heal, on_notice, on_refusal
+        self.approvers, self.approval_timeout = approvers, approval_timeout
+        self.allow_remedies = checked_remedies(allow_remedies)
         self.gcp_conn_id, self.impersonation_chain = gcp_conn_id, impersonation_chain
         self.project_id, self.location = project_id, location
 
     def execute(self, context: Any) -> dict[str, Any]:
-        hook = BigQueryHook(gcp_conn_id=self.gcp_conn_id, impersonation_chain=self.impersonation_chain)
-        client = hook.get_client(project_id=self.project_id or hook.project_id, location=self.location)
+        return self._run(context, None)
+
+    def execute_answered(self, context: Any, **answer: Any) -> dict[str, Any]:
+        """Where the task resumes once its plan has been approved or rejected."""
+        return self._run(context, answer)
+
+    def _run(self, context: Any, answer: dict[str, Any] | None) -> dict[str, Any]:
+        teller = Teller(self, context, resumed=answer is not None)
         try:
+            if answer:
+                teller.decisions.hear(answer)
             dry_run = _flag(self.relax_dry_run)
-            heal = relax_columns(
-                client,
-                self.table,
-                columns=() if self.like else _names(self.columns),
-                like=self.like,
-                dry_run=dry_run,
-                policy=settings.unattended(self.policy),
-                attempt=settings.attempt_of(context),
-            )
+            heal = self._relax(teller, dry_run=dry_run)
         except UnhealableError as error:
-            telling.stop(context, error)
-        except Exception as error:
-            if (found := classify(error)).verdict is not Verdict.PERMANENT:
-                raise
-            telling.stop(context, UnhealableError(Refusal(found.message, found.advice, found.table, found.column)))
+            teller.stop(error)
         outcome = "unchanged" if not heal.plan.changes else "dry_run" if dry_run else "healed"
         headline = {"unchanged": "Nothing to relax", "dry_run": "Dry run: nothing was changed", "healed": "Relaxed"}
-        described = telling.describe(heal, context, headline[outcome], applied=not dry_run)
-        return telling.summary(outcome, [described] if outcome == "healed" else [], plan=described if dry_run else None)
+        described = teller.describe(heal, headline[outcome], applied=not dry_run)
+        return teller.summary(outcome, plan=described if dry_run else None)
+
+    def _relax(self, teller: Teller, *, dry_run: bool) -> Heal:
+        hook = BigQueryHook(gcp_conn_id=self.gcp_conn_id, impersonation_chain=self.impersonation_chain)
+        client = hook.get_client(project_id=self.project_id or hook.project_id, location=self.location)
+        decisions = teller.decisions
+        while True:
+            try:
+                return relax_columns(
+                    client,
+                    self.table,
+                    columns=() if self.like else _names(self.columns),
+                    like=self.like,
+                    dry_run=dry_run,
+                    policy=decisions.policy,
+                    attempt=teller.attempt,
+                    approved_sql=decisions.approved_sql,
+                    decisions=decisions.for_the_history(),
+                )
+            except UnhealableError as error:
+                decisions.resolve(error, str(client.project))
+            except Exception as error:
+                if (found := classify(error)).verdict is not Verdict.PERMANENT:
+                    raise
+                raise UnhealableError(Refusal(found.message, found.advice, found.table, found.column)) from error
 
 
 def _flag(value: Any) -> bool:

@@ -1,12 +1,10 @@
-"""What all the job operators take from their arguments and their context."""
+"""What all the job operators take from their arguments."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
-from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.provider.operators.state import TaskState
+from airflow_dlt_lineage.provider import compat
 
 
 class JobTask(Protocol):
@@ -29,10 +27,6 @@ def checked(policy: Any) -> HealPolicy:
     return policy or HealPolicy()
 
 
-def unattended(policy: HealPolicy) -> HealPolicy:
-    """These operators have no way to ask, so they show the plan and stop."""
-    return replace(policy, mode="dry_run") if policy.mode == "ask" else policy
-
-
-def attempt_of(context: Mapping[str, Any]) -> Attempt:
-    return TaskState(context, resumed=False).attempt
+def attended(policy: HealPolicy) -> HealPolicy:
+    """Where Airflow has no way to ask, these operators show the plan and stop."""
+    return replace(policy, mode="dry_run") if policy.mode == "ask" and not compat.CAN_AWAIT_INPUT else policy

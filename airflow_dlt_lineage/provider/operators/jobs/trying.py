@@ -5,7 +5,8 @@ import json
 import logging
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from google.api_core.exceptions import Conflict
 
@@ -19,10 +20,13 @@ from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.planning.jobs.fields import walk
 from airflow_dlt_lineage.provider import compat
-from airflow_dlt_lineage.provider.operators.jobs import settings, telling
+from airflow_dlt_lineage.provider.operators.jobs import settings
+from airflow_dlt_lineage.provider.operators.jobs.telling import Teller
 from airflow_dlt_lineage.warehouses.bigquery.jobs import may_have_started
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 #: On a resubmitted job: the task instance that started it.
 _OWNER = "schema-heal-task"
@@ -38,8 +42,9 @@ _AFTER_OTHER_WORK = (
 
 
 class Try:
-    def __init__(self, task: settings.JobTask, context: Mapping[str, Any]) -> None:
-        self._task, self._context, self._attempt = task, context, settings.attempt_of(context)
+    def __init__(self, task: settings.JobTask, context: Mapping[str, Any], *, resumed: bool = False) -> None:
+        self._teller = Teller(task, context, resumed=resumed)
+        self._task, self._context, self._attempt = task, context, self._teller.attempt
         self._arguments = {name: deepcopy(getattr(task, name)) for name in _REWRITTEN if hasattr(task, name)}
         started = getattr(context.get("dag_run"), "start_date", None)
         # A clear changes the epoch, and a run that is deleted and made again starts at another time.
@@ -55,22 +60,28 @@ class Try:
         self._job_id: str | None = None
         self._job_location: str | None = None
         self._turned_down: Exception | None = None
-        self._heals: list[dict[str, Any]] = []
 
-    def run(self, execute: Callable[[], Any]) -> Any:
+    def run(self, execute: Callable[[], Any], answer: Mapping[str, Any] | None = None) -> Any:
+        """With an ``answer``, the job starts over: the one that led to the request wrote nothing."""
         while True:
             self._job_id = self._turned_down = None
             try:
+                if answer:
+                    self._teller.decisions.hear(answer)
+                    answer = None
                 return self.done(execute())
             except UnhealableError as error:
-                telling.stop(self._context, error, self._heals)
+                self._teller.stop(error)
             except Exception:
                 if not self.heal():
                     raise
 
     def done(self, result: Any) -> Any:
-        if self._heals:
-            telling.push(self._context, telling.summary("healed", self._heals))
+        if decisions := self._teller.decisions.for_the_history():
+            self._healer().decided(self._current().request, decisions)
+        summary = self._teller.summary("healed" if self._teller.heals else "loaded")
+        if summary["heals"] or summary["already_applied"]:
+            self._teller.push(summary)
         return result
 
     def submit(self, job_id: str, send: Callable[[dict[str, Any], str], Job]) -> Job:
@@ -84,7 +95,7 @@ class Try:
                 return self._noted(self._attach(earlier))
             job_id = rounds.next_id if self._resubmitting else job_id
         if not self._resubmitting and any(field.get("scale") for _, field in walk(request.sent)):
-            self._progress, heal = self._healer().before(self._current())
+            self._progress, heal = self._as_decided(lambda healer: healer.before(self._current()))
             self._tell(heal, "Healed before the job, which would have rounded")
         configuration = deepcopy((Work(request).labelled() if self._resubmitting else request).configuration)
         if self._resubmitting:
@@ -113,9 +124,9 @@ class Try:
             failure = self._turned_down or self._failed_job()
             if failure is None:
                 return False
-            outcome = self._healer().after(self._current(), failure)
+            outcome = self._as_decided(lambda healer: healer.after(self._current(), failure))
         except UnhealableError as error:
-            telling.stop(self._context, error, self._heals)
+            self._teller.stop(error)
         if outcome is None:
             return False
         (self._progress, heal), self._resubmitting = outcome, True
@@ -129,7 +140,7 @@ class Try:
         progress = self._current()
         request = progress.request.but(**dict.fromkeys(_SQL))
         job = [self._stem, self._job_id, self._job_location]
-        state = [job, request.configuration, request.project, progress.heals, progress.idle, self._heals]
+        state = [job, request.configuration, request.project, progress.heals, progress.idle, self._teller.heals]
         self._context["ti"].xcom_push(key=_STATE, value=state)
 
     def restore(self) -> bool:
@@ -138,7 +149,7 @@ class Try:
         state = ti.xcom_pull(task_ids=ti.task_id, key=_STATE, map_indexes=self._attempt.map_index)
         if not state:
             return False
-        job, configuration, project, heals, idle, self._heals = state
+        job, configuration, project, heals, idle, self._teller.heals = state
         self._stem, self._job_id, self._job_location = job
         self._progress = Progress(Request(configuration, project), heals, idle)
         return True
@@ -157,12 +168,28 @@ class Try:
         return self._progress
 
     def _healer(self) -> JobHealer:
-        return JobHealer(self._launcher(), settings.unattended(self._task.policy), self._attempt)
+        decisions = self._teller.decisions
+        return JobHealer(self._launcher(), decisions.policy, self._attempt, decisions.approved_sql)
+
+    def _as_decided(self, heal: Callable[[JobHealer], T]) -> T:
+        """A remedy holds for one heal. No job is sent between a refusal and its remedy."""
+        decisions, request = self._teller.decisions, self._current().request
+        while True:
+            healer, decided = self._healer(), decisions.for_the_history()
+            healer.decided(request, decided)
+            try:
+                result = heal(replace(healer, records_refusals=not any(decision.is_a_no for decision in decided)))
+            except UnhealableError as error:
+                decisions.resolve(error, repr(request.destination))
+            else:
+                if decisions.remedies:
+                    decisions.remedies.lapse()
+                return result
 
     def _tell(self, heal: Heal | None, headline: str) -> None:
         if heal:
-            self._heals.append(telling.describe(heal, self._context, headline))
-            self.done(None)
+            self._teller.describe(heal, headline)
+            self._teller.push(self._teller.summary("healed", is_done=False))
 
     def _started_anyway(self, job_id: str, error: Exception) -> Job | None:
         request = self._current().request

@@ -1,0 +1,141 @@
+"""What people have decided for a task instance, by approving and by choosing remedies. Every operator goes by this.
+
+A healthy task needs neither, so their modules are imported on first use.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
+from airflow_dlt_lineage.model.attempt import Decision
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.operators.state import CONF_KEY, TaskState
+from airflow_dlt_lineage.provider.reporting import report
+
+if TYPE_CHECKING:
+    from airflow_dlt_lineage.provider.operators.approval import Approval, Request
+    from airflow_dlt_lineage.provider.remedies.in_effect import Remedies
+
+_NOT_NEEDED = "{} That changed nothing: the plan was already applied, by another run or by hand, or is not needed now."
+
+
+class Decisions:
+    def __init__(self, task: Any, context: Mapping[str, Any], state: TaskState, policy: HealPolicy) -> None:
+        self._task, self._context, self._state, self._own = task, context, state, policy
+        self._unrecorded: list[Decision] = []
+        self._is_granted = False
+        self._no: Decision | None = None
+        self.remedies: Remedies | None = None
+        #: What the task must wait for, once ``resolve`` has raised.
+        self.request: Request | None = None
+
+    @cached_property
+    def _approval(self) -> "Approval":
+        from airflow_dlt_lineage.provider.operators.approval import Approval
+
+        return Approval(self._state)
+
+    @property
+    def policy(self) -> HealPolicy:
+        return self.remedies.policy if self.remedies else self._own
+
+    @property
+    def approved_sql(self) -> tuple[str, ...]:
+        sql = tuple(self._approval.granted.get("sql", ())) if self._own.mode == "ask" else ()
+        self._is_granted |= bool(sql)
+        return sql
+
+    def for_the_history(self) -> Sequence[Decision]:
+        """Each is given out once."""
+        decisions, self._unrecorded = self._unrecorded, []
+        return decisions
+
+    def hear(self, answer: Mapping[str, Any]) -> None:
+        """After a no, the task still looks whether it needs what was asked: another run may have applied it."""
+        decision = self._approval.answer(**answer)
+        self._unrecorded.append(decision)
+        if decision.is_a_no:
+            self._no = decision
+        else:
+            self._is_granted = True
+            plan = {"changes": [], "sql": list(decision.sql)}
+            self._state.keep(report.build("approved", [], plan=plan, approval=self._approver()))
+
+    def resolve(self, error: UnhealableError, place: str, dataset: str | None = None) -> None:
+        """Returns if remedies were chosen for all of ``error``, and are now in effect. Raises if the try must stop."""
+        from airflow_dlt_lineage.provider.operators.approval import Request, rejection
+        from airflow_dlt_lineage.provider.remedies.in_effect import fingerprint
+
+        if self._no:
+            raise rejection(self._no, of_a_conf=self._has_conf) from None
+        if isinstance(error, ApprovalNeeded):
+            self._ask(Request.for_plan(error.plan), error)
+        remedies = self._remedies()
+        if not (found := remedies.match(error, place, dataset)):
+            error.refusals = remedies.refusals(error)
+            raise error
+        described, name = [match.described for match in found], fingerprint(found)
+        if remedies.needs_approval(found):
+            if name not in self._approval.granted.get("fingerprints", ()):
+                self._ask(Request.for_remedies(name, described), error)
+            self._is_granted = True
+        self._unrecorded += remedies.take(found)
+        if described[0]["via"] == "conf":  # the page has recorded its own
+            self._state.keep(report.build("chosen", [], dataset=dataset, chosen=described), name)
+
+    def healed(self, heal: dict[str, Any], **place: Any) -> None:
+        """A heal goes into the timeline as it is made, so it stays there whatever becomes of its try."""
+        chosen = self.remedies.chosen if self.remedies else []
+        self._state.keep(report.build("healed", [heal], approval=self.facts()["approval"], chosen=chosen, **place))
+        if self.remedies:
+            self.remedies.settle()
+
+    def facts(self, error: UnhealableError | None = None, *, is_done: bool = False) -> dict[str, Any]:
+        """The part of a report that decisions fill."""
+        facts: dict[str, Any] = {"approval": self._approver() if self._is_granted else None}
+        if self.remedies or (is_done and self._has_conf):
+            facts |= self._remedies().facts(error.refusals if error and not self.request else ())
+        if self.request and self.request.remedies:
+            facts |= {"chosen": list(self.request.remedies), "plan": None}
+        if self._no and is_done:
+            facts |= {"already_applied": True, "remarks": [_NOT_NEEDED.format(self._no.detail)]}
+        return facts
+
+    def wait(self, subject: str, method_name: str) -> NoReturn:
+        assert self.request
+        compat.await_input(
+            self._context["ti"],
+            subject=subject,
+            body=f"{self.request.body}Rejecting alters nothing and drops no data.",
+            options=self.request.options,
+            assigned_users=self._task.approvers or (),
+            timeout=self._task.approval_timeout,
+            method_name=method_name,
+            kwargs={"fingerprint": self.request.fingerprint, "sql": list(self.request.sql)},
+        )
+
+    def _ask(self, request: "Request", error: UnhealableError) -> NoReturn:
+        self._approval.show(request, error.plan)
+        self.request = request
+        raise error
+
+    def _approver(self) -> dict[str, Any]:
+        return {key: self._approval.granted[key] for key in ("by", "at")}
+
+    @property
+    def _has_conf(self) -> bool:
+        return CONF_KEY in (getattr(self._context.get("dag_run"), "conf", None) or {})
+
+    def _remedies(self) -> "Remedies":
+        from airflow_dlt_lineage.provider.remedies.in_effect import Remedies
+
+        self.remedies = self.remedies or Remedies(self._task, self._context, self._state, self._own)
+        return self.remedies
+
+
+def outcome_of(error: UnhealableError) -> str:
+    from airflow_dlt_lineage.provider.operators.approval import Rejected
+
+    return "rejected" if isinstance(error, Rejected) else "refused"

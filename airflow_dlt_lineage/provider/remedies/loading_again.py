@@ -1,0 +1,50 @@
+"""Loads again, in the same try, under the remedies that were chosen for a dlt task's refusal."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.dlt_compat.source_parts import iterators_in, resources_in
+from airflow_dlt_lineage.model.notice import Notice
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.results import HealRun
+from airflow_dlt_lineage.provider.operators.arguments import Source
+from airflow_dlt_lineage.provider.operators.decisions import Decisions
+
+
+def load_again(
+    load: Callable[..., HealRun], source: Source, error: UnhealableError, decisions: Decisions, place: str, dataset: str
+) -> HealRun:
+    """``load`` takes arguments of ``run_load``, and has just raised ``error``."""
+    notices: tuple[Notice, ...] = ()
+    refused: UnhealableError | None = error
+    while True:
+        if refused:
+            decisions.resolve(refused, place, dataset)
+        remedies = decisions.remedies
+        assert remedies
+        # Settings that were chosen for a load that waits do not reach the rows that are extracted after it.
+        source.is_held_back, source.was_asked = remedies.are_settings and not source.extracted, False
+        source.check = partial(_check, extracted=list(source.extracted), refreshes=remedies.refreshes)
+        actions = {"on_pending": remedies.on_pending, "refresh": remedies.refreshes and "drop_resources"}
+        try:
+            run = load(**{name: action for name, action in actions.items() if action})
+        except UnhealableError as again:
+            refused = again
+            continue
+        notices, refused = (*notices, *run.notices), None
+        if not (source.is_held_back and source.was_asked):
+            return replace(run, notices=notices)
+        remedies.lapse()
+
+
+def _check(data: Any, extracted: list[Any], *, refreshes: bool) -> None:
+    spent = [iterator for earlier in extracted for iterator in iterators_in(earlier)]
+    if any(iterator is earlier for iterator in iterators_in(data) for earlier in spent):
+        cause = "The remedy needs the source to be read again, and this try has used up an iterator in it."
+        raise UnhealableError(Refusal(cause, "Put the remedy into the DAG, or let the source make its iterators."))
+    if refreshes and len(resources_in(data)) > 1:
+        cause = "A refresh would drop the tables of every resource of this task, and it was chosen for one."
+        raise UnhealableError(Refusal(cause, "Run that resource alone, with source_resources and refresh."))

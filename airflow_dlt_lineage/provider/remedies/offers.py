@@ -1,0 +1,85 @@
+"""Which remedies of a refusal a task can carry out by itself, and may."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from airflow_dlt_lineage.model.policy import HealPolicy, last_part, names_column
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.schema import TableRef
+
+#: These change nothing until their plan is applied.
+PLANNED = ("fill", "rename", "convert", "widen", "raise_limit", "recreate")
+ON_PENDING = ("set_aside", "set_aside_and_delete", "trust")
+NAMES = (*PLANNED, "relax", "allow", *ON_PENDING, "refresh")
+#: Ids, times and counts, which differ between two tries that are refused alike.
+_VARIES = re.compile(r"[\w,-]*\d[\w,-]*")
+
+
+@dataclass(frozen=True)
+class Offer:
+    #: The same for as long as the place, the refusal and the remedy's SQL are.
+    id: str
+    refusal: Refusal
+    remedy: Remedy
+    #: Why it may not be chosen.
+    barred: str | None
+
+    @property
+    def column(self) -> str:
+        """``table.column``, or as much of that as the refusal has."""
+        return ".".join(filter(None, (last_part(self.refusal.table or ""), self.refusal.column)))
+
+    @property
+    def conf(self) -> dict[str, Any]:
+        """What names it in a run's conf."""
+        column = {"column": self.column} if self.column else {}
+        value = {"value": None} if self.remedy.name == "fill" else {}
+        return {"name": self.remedy.name, **column, **value, "refusal": self.id}
+
+
+def offers_of(
+    refusal: Refusal, policy: HealPolicy, allowed: Collection[str] | None, place: str, load_ids: Sequence[str]
+) -> Iterator[Offer]:
+    for remedy in (remedy for remedy in refusal.remedies if remedy.name in NAMES):
+        # A setting is about the tables, and an action about the load that waits.
+        subject = remedy.sql if remedy.policy else load_ids
+        facts = [place, refusal.code, refusal.table, refusal.column, _VARIES.sub("", refusal.cause), remedy.name]
+        digest = hashlib.sha256(json.dumps([*facts, subject, remedy.policy.get("rename_columns")]).encode())
+        yield Offer(digest.hexdigest()[:12], refusal, remedy, _barred(refusal, remedy, policy, allowed))
+
+
+def _barred(refusal: Refusal, remedy: Remedy, policy: HealPolicy, allowed: Collection[str] | None) -> str | None:
+    dataset, _, name = (refusal.table or "").rpartition(".")
+    is_protected = names_column(policy.protect_columns, TableRef(dataset, name), refusal.column or "")
+    if policy.mode == "dry_run":
+        return 'the policy says mode="dry_run"'
+    if "drop_not_null" in remedy.policy or (remedy.name == "relax" and not policy.drop_not_null):
+        return "the policy says drop_not_null=False"
+    if (remedy.policy and refusal.column and is_protected) or (remedy.name == "refresh" and policy.protect_columns):
+        return "the policy has protect_columns"
+    if allowed is None and remedy.loses:
+        return f'it can lose data, and the task\'s allow_remedies does not list "{remedy.name}"'
+    if allowed is not None and remedy.name not in allowed:
+        return f'the task\'s allow_remedies does not list "{remedy.name}"'
+    return None
+
+
+def amended(policy: HealPolicy, offered_under: HealPolicy, settings: Mapping[str, Any]) -> HealPolicy:
+    """A remedy restates a whole setting, so only its difference is taken: another may have changed the same one."""
+    changed: dict[str, Any] = {}
+    for name, wanted in settings.items():
+        now, before = getattr(policy, name), getattr(offered_under, name)
+        if name == "fill_columns":
+            changed[name] = {**now, **wanted}
+        elif isinstance(now, Mapping):
+            changed[name] = {key: new for key, new in now.items() if key in wanted or key not in before} | wanted
+        elif isinstance(now, tuple):
+            kept = [item for item in now if item in wanted or item not in before]
+            changed[name] = [*kept, *(item for item in wanted if item not in before)]
+        else:
+            changed[name] = wanted
+    return replace(policy, **changed)

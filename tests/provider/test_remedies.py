@@ -1,0 +1,135 @@
+"""Remedies that a run's conf asks for. Those that are chosen on the page are in ``tests/ui``."""
+
+import json
+import re
+
+import duckdb
+import pytest
+
+from tests.provider.helpers import ended, extractions
+
+OLD = {"function": "orders", "rows": [{"id": 1}, {"id": 2}], "key": ["id"]}
+FILL = {"name": "fill", "column": "orders.region", "value": "eu"}
+
+
+def keyed(row):
+    return {"function": "orders", "rows": [row], "key": list(row)}
+
+
+NEW = keyed({"id": 1, "region": "eu"})
+
+
+@pytest.fixture
+def select(home, dataset):
+    def rows(sql="SELECT * EXCLUDE (_dlt_id, _dlt_load_id) FROM {0}.orders ORDER BY ALL", name=dataset):
+        with duckdb.connect(home / "warehouse.duckdb") as connection:
+            return connection.execute(sql.format(name)).fetchall()
+
+    return rows
+
+
+def printed(run):
+    return [json.loads(line)["dlt_remedy"] for line in re.findall(r'^  (\{"dlt_remedy".*)$', run.log, re.MULTILINE)]
+
+
+def story(run):
+    return [event["outcome"] for event in run.tasks["load"].events]
+
+
+def test_the_logs_conf_fills_with_a_value_that_stays_text_and_is_recorded(load, select):
+    value = "x'); DROP TABLE orders; -- {{ 7 * 7 }}"
+    assert "matches no refusal of this task" in load("duckdb", OLD, dlt_remedy=FILL).log
+    refused = load("duckdb", NEW)
+    [conf] = printed(refused)
+    assert "SET \"region\" = '<value>'" in refused.log
+
+    run = load("duckdb", keyed({"id": 3, "region": "us"}), dlt_remedy=conf | {"value": value})
+
+    assert (ended(run), extractions(run), story(run)) == (("success", 1), 1, ["chosen", "healed"]), run.log
+    assert select() == [(1, "eu"), (1, value), (2, value), (3, "us")]
+    report = run.tasks["load"].report
+    assert report["chosen"][0]["sql"] == report["heals"][0]["sql"]
+    assert report["chosen"][0]["line"] == f"policy=HealPolicy(fill_columns={{'orders.region': {value!r}}})"
+    [(detail,)] = select("SELECT detail FROM {0}._dlt_schema_heals WHERE outcome = 'remedy'")
+    assert detail.startswith("Remedy: fill orders.region with")
+
+
+def test_a_conf_that_does_not_fit_changes_nothing_and_says_why(airflow, load, select):
+    load("duckdb", OLD)
+    two = keyed({"id": 1, "region": "eu", "shop": 7})
+    shop = {"name": "fill", "column": "orders.shop", "value": 7}
+    for dag_id, conf, why in [
+        ("duckdb", FILL, "not every refusal has a remedy"),
+        ("duckdb", [FILL, shop | {"value": "seven"}], "BIGINT cannot hold 'seven' exactly"),
+        ("duckdb", [FILL | {"refusal": "0123"}, shop], '"fill orders.region" matches no refusal'),
+        ("duckdb", {"name": "set_aside"}, "it can lose data"),
+        ("protected", [FILL, shop], "the policy has protect_columns"),
+        ("duckdb", [FILL, shop | {"value": None}], "fill needs a value"),
+    ]:
+        run = load(dag_id, two, dlt_remedy=conf)
+        assert (ended(run), why in run.log, select()) == (("failed", 1), True, [(1,), (2,)]), run.log
+
+    run = load("duckdb", two, dlt_remedy=[FILL, shop])
+
+    assert (ended(run), select()) == (("success", 1), [(1, "eu", 7), (2, "eu", 7)]), run.log
+
+
+def test_a_conf_is_spent_once_its_run_is_cleared(airflow, load, select):
+    healthy = load("duckdb", OLD, dlt_remedy=FILL)
+    refused = load("duckdb", NEW)
+
+    run = airflow.clear(healthy, "load")
+
+    assert (ended(run), select()) == (("failed", 2), [(1,), (2,)]), run.log
+    assert "before the run was cleared" in run.log
+    assert story(airflow.clear(refused, "load")) == ["refused", "refused"]
+
+
+def test_a_conf_for_one_dataset_leaves_another_that_is_refused_alike(load, select):
+    load("regions", OLD)
+    unclear = load("regions", NEW, dlt_remedy=FILL)
+    assert "more than one dataset" in unclear.log
+
+    run = load("regions", NEW, dlt_remedy=printed(unclear)[0] | {"value": "eu"})
+
+    assert [ended(run, f"load[{index}]") for index in (0, 1)] == [("success", 1), ("failed", 1)], run.log
+    assert (select(name="north"), select(name="south")) == ([(1, "eu"), (2, "eu")], [(1,), (2,)])
+
+
+def test_with_approvers_a_conf_only_asks_them(airflow, load, select):
+    load("guarded", OLD)
+    asked = load("guarded", NEW, dlt_remedy=FILL)
+    request = asked.tasks["load"].request
+    assert (ended(asked), "SET \"region\" = 'eu'" in request["body"]) == (("awaiting_input", 1), True), asked.log
+    rejected = airflow.answer(asked, "load", "Reject")
+    assert (ended(rejected), select()) == (("failed", 1), [(1,), (2,)])
+
+    run = airflow.answer(load("guarded", NEW, dlt_remedy=FILL), "load", request["options"][0])
+
+    assert (ended(run), select()) == (("success", 1), [(1, "eu"), (2, "eu")]), run.log
+    assert story(run) == ["awaiting_approval", "approved", "chosen", "healed"]
+
+
+def test_relaxing_one_column_does_not_relax_another_in_the_rows_that_follow(load, select):
+    def rows(**row):
+        return OLD | {"rows": [row], "required": ["a", "b"]}
+
+    load("duckdb", rows(id=1, a="a", b="b"))
+    refused = load("duckdb", rows(id=2, a=None, b="b"))
+
+    run = load("duckdb", rows(id=3, a="a", b=None), dlt_remedy=printed(refused)[0])
+
+    assert (ended(run), select("SELECT id FROM {0}.orders ORDER BY 1")) == (("failed", 1), [(1,), (2,)]), run.log
+    assert [refusal["column"] for refusal in run.tasks["load"].report["refusals"]] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "rows"), [("set_aside", OLD | {"rows": [{"id": 3}]}, [1, 2, 3]), ("refresh", NEW, [1])]
+)
+def test_a_remedy_that_loses_data_works_where_it_is_allowed(load, select, name, source, rows):
+    load("lenient", OLD)
+    [conf] = [conf for conf in printed(load("lenient", NEW)) if conf["name"] == name]
+
+    run = load("lenient", source, dlt_remedy=conf)
+
+    assert (ended(run), [row[0] for row in select()]) == (("success", 1), rows), run.log
