@@ -190,7 +190,7 @@ def test_a_transient_error_is_left_to_airflows_retry(airflow, bq, db, conf):
     ("arguments", "words"),
     [
         ({"policy": {"protect_columns": ["a"]}}, "protect_columns"),
-        ({"policy": {"mode": "ask"}}, "this is a dry run"),
+        ({"policy": {"mode": "dry_run"}}, "this is a dry run"),
         ({"schema_fields": [field("a", kind="INT64")]}, "changed type"),
         ({"schema_fields": [field("a", "optional")]}, "mode 'optional'"),
     ],
@@ -200,6 +200,33 @@ def test_a_refusal_fails_on_try_1(airflow, db, conf, arguments, words):
 
     assert (ended(run), db.values(), db.required()) == (("failed", 1), LOADED[:1], ["a"])
     assert words in run.log
+
+
+def test_a_plan_waits_for_approval_and_its_story_outlasts_a_clear(airflow, db, conf):
+    rejected = airflow.answer(airflow.trigger("gcs", conf(policy={"mode": "ask"})), "job", "Reject")
+    assert (ended(rejected), db.values(), db.required()) == (("failed", 1), LOADED[:1], ["a"]), rejected.log
+    asked = airflow.clear(rejected, "job")
+
+    run = airflow.answer(asked, "job", asked.tasks["job"].request["options"][0])
+
+    assert (ended(run), db.values()) == (("success", 2), LOADED), run.log
+    story = ["awaiting_approval", "rejected", "awaiting_approval", "approved", "healed"]
+    assert [event["outcome"] for event in airflow.clear(run, "job").tasks["job"].events][:5] == story
+    assert {"rejected", "approved"} <= {row["outcome"] for row in db.rows("_dlt_schema_heals")}
+
+
+def test_a_runs_conf_remedies_a_refused_job(airflow, bq, db, conf):
+    bq.upload(f"gs://{db.name}/rows", '{"a": null, "n": 1}')
+    strict = conf() | {
+        "configuration": db.load([required("a"), field("n", kind="INTEGER")], sourceUris=[f"gs://{db.name}/rows"])
+    }
+    refused = airflow.trigger("insert", strict).tasks["job"].xcom["schema_heal"]
+    assert "DROP NOT NULL" in refused["refusals"][0]["remedies"][0]["sql"][0]
+
+    run = airflow.trigger("insert", strict | {"dlt_remedy": refused["offers"][0]["conf"]})
+
+    assert (ended(run), db.values()) == (("success", 1), LOADED), run.log
+    assert [event["outcome"] for event in run.tasks["job"].events] == ["chosen", "healed"]
 
 
 def test_a_script_fails_on_try_1(airflow, db, conf):
