@@ -4,21 +4,22 @@ import re
 from dataclasses import replace
 
 from airflow_dlt_lineage.diagnosis.kinds import Kind, Verdict
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules.base import Finding
 from airflow_dlt_lineage.diagnosis.text import Text
 
 _REACH = 400
 _ROW_KINDS = {Kind.MISSING_COLUMN, Kind.NULL_IN_REQUIRED, Kind.BAD_VALUE, Kind.REPEATED_CHANGE, Kind.TYPE_CHANGE}
 _MAY_NAME_ONE = {Kind.INVALID_REQUEST, Kind.INVALID_SQL, Kind.UNRECOGNIZED_NAME}
-_BOUNDARY = re.compile(r"[{}]|#<|row index|error at row|error while reading")
+_BOUNDARY = lazy(r"[{}]|#<|row index|error at row|error while reading")
 _PATH = r"[^\W\d][\w.\[\]]{0,600}+"
-_LOCATION = re.compile(rf"(?:\blocation['\"\]]? ?(?:=>|[:=\[]) ?|\(location )(?:u?['\"])?(?:field:)?({_PATH})(?![:/-])")
-_LABEL = re.compile(rf"\b(?:field:|column_name:|for field|in writing field) (?:['\"]([^'\"]{{1,600}})['\"]|({_PATH}))")
+_LOCATION = lazy(rf"(?:\blocation['\"\]]? ?(?:=>|[:=\[]) ?|\(location )(?:u?['\"])?(?:field:)?({_PATH})(?![:/-])")
+_LABEL = lazy(rf"\b(?:field:|column_name:|for field|in writing field) (?:['\"]([^'\"]{{1,600}})['\"]|({_PATH}))")
 _NOT_COLUMNS = {"q", "query", "null", "none", "nil", "us", "eu"}
-_FILE_NAME = re.compile(r"\.(?:csv|tsv|(?:nd)?jsonl?|parquet|avro|orc|txt|gz)$", re.IGNORECASE)
-_STREAMED = re.compile(r"debug_?info|row index|at row|insert_?errors|\bindex\b|partialfailure")
+_FILE_NAME = lazy(r"\.(?:csv|tsv|(?:nd)?jsonl?|parquet|avro|orc|txt|gz)$", re.IGNORECASE)
+_STREAMED = lazy(r"debug_?info|row index|at row|insert_?errors|\bindex\b|partialfailure")
 # "Column x": x is a name if it is quoted, is no English word, or is followed as the subject of a sentence would be.
-_MENTION = re.compile(
+_MENTION = lazy(
     r"\b(?:field|column)(?: name(?:d|:)?| with name)?:? (?:['\"`]([^'\"`]{1,600})['\"`]"
     rf"|(?=[a-z]*+(?:[_\d]|\.\w))({_PATH})"
     r"|(?!(?:name|type|list|value|mode|count|access|path|alias|reference|definition|description|option|that|which"
@@ -26,7 +27,7 @@ _MENTION = re.compile(
     r"([a-z]{1,300}+)(?= (?:is|has|was|does|cannot|must|of type|with type|because|in table|at \[)|[.,;]?$))"
 )
 # Where PostgreSQL's COPY, Snowflake's COPY and ClickHouse say, after the sentence, which column they were reading.
-_DETAIL = re.compile(
+_DETAIL = lazy(
     r"line \d{1,12}, column (\w{1,300}):|column \"[^\"]{1,300}\"\[\"([^\"]{1,300})\""
     r"|(?:source column|value of key|column \d{1,5}, name:) [`'\"]?([\w.]{1,300})"
 )

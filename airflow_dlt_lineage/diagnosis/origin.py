@@ -11,16 +11,17 @@ from traceback import walk_tb
 
 from airflow_dlt_lineage.diagnosis.chain import attribute, class_names, message
 from airflow_dlt_lineage.diagnosis.kinds import Kind
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules import dlt
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import MAY_PASS
 
 #: Besides the standard library, the code that only computes, and our hook in dlt's extraction.
-_COMPUTES = re.compile(
+_COMPUTES = lazy(
     r"(?:airflow_dlt_lineage\.loading\.dlt_compat\.extract_step|dlt\.(?:common|extract|normalize|pipeline)"
     r"|pyarrow|pandas|pandas_gbq\.schema|numpy|db_dtypes|pydantic"
     r"|pydantic_core|simplejson|orjson|pendulum|dateutil|jsonpath_ng|google\.cloud\.bigquery\._\w*helpers)(?:\.|$)"
 )
-_REACHES_OUT = re.compile(
+_REACHES_OUT = lazy(
     r"(?:socket|ssl|http|urllib|asyncio|subprocess|sqlite3|pyarrow\._?(?:fs|flight|dataset)|pandas\.io"
     r"|dlt\.common\.(?:configuration\.providers|storages\.fsspec_filesystem))(?:\.|$)"
 )
@@ -34,15 +35,13 @@ _OWN_FAMILIES = {
     "dlt.SchemaException",
     "dlt.UnsupportedArrowTypeException",
 }
-_OF_THE_MACHINE = re.compile(r"\[errno \d|memory|malloc|realloc|no space|terminated abruptly|signal|ioerror|oserror")
-_NAMED = re.compile(r"(?:column(?: with name:)?|field|not present in dataframe:) \{?['\"`]([^'\"`]{1,300})", re.I)
-_NAMED_BY_ARROW = re.compile(r"failed for column (\S{1,300}) with type")
-_STEP = re.compile(r"failed at (?:`?step=|stage )(?:extract|normalize)\b.{0,200}?<class '([\w.]{1,200})'>", re.S)
-_NORMALIZING = re.compile(r"(dlt\.normalize\.exceptions\.NormalizeJobFailed): ")
-_OWN_CLASS = re.compile(
-    r"dlt\.(?!.*ResourceExtractionError|destinations|sources)|pyarrow\.|(?:Value|Type|Overflow)Error"
-)
-_ADVICE_ON_PACKAGES = re.compile(r"\n\s*\n(?:Pending packages|Load package|Note: |WARNING: )")
+_OF_THE_MACHINE = lazy(r"\[errno \d|memory|malloc|realloc|no space|terminated abruptly|signal|ioerror|oserror")
+_NAMED = lazy(r"(?:column(?: with name:)?|field|not present in dataframe:) \{?['\"`]([^'\"`]{1,300})", re.I)
+_NAMED_BY_ARROW = lazy(r"failed for column (\S{1,300}) with type")
+_STEP = lazy(r"failed at (?:`?step=|stage )(?:extract|normalize)\b.{0,200}?<class '([\w.]{1,200})'>", re.S)
+_NORMALIZING = lazy(r"(dlt\.normalize\.exceptions\.NormalizeJobFailed): ")
+_OWN_CLASS = lazy(r"dlt\.(?!.*ResourceExtractionError|destinations|sources)|pyarrow\.|(?:Value|Type|Overflow)Error")
+_ADVICE_ON_PACKAGES = lazy(r"\n\s*\n(?:Pending packages|Load package|Note: |WARNING: )")
 _DB_API = {"DataError": Kind.BAD_VALUE, "IntegrityError": Kind.CONSTRAINT, "ProgrammingError": Kind.INVALID_SQL}
 #: dlt's "terminal" is a guess where it passes on another's error, and these are about a load's progress.
 _NOT_DLTS_OWN_WORD = {

@@ -1,10 +1,10 @@
 """Finds every known wording in a text, and decides which of them is the error."""
 
-import re
 from collections.abc import Sequence
 
 from airflow_dlt_lineage.diagnosis.entries import with_column
 from airflow_dlt_lineage.diagnosis.kinds import Diagnosis, Kind, Verdict
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules import DLT_RULES, RULES
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.dlt import SCHEMA_UPDATE_WORDINGS, SOURCE_WORDINGS
@@ -20,8 +20,8 @@ _OUTLAST_A_HEAL = {
     Kind.CONTRACT,
     Kind.LIMIT,
 }
-_MADE_UP_NAME = re.compile(r"(?:string|int64|double|bool|date|time|timestamp)_field_\d+")
-_TABLE = re.compile(r"does not match table ([\w$.:-]{1,1300})")
+_MADE_UP_NAME = lazy(r"(?:string|int64|double|bool|date|time|timestamp)_field_\d+")
+_TABLE = lazy(r"does not match table ([\w$.:-]{1,1300})")
 
 
 def diagnosis(kind: Kind, message: str, column: str | None = None, table: str | None = None) -> Diagnosis:

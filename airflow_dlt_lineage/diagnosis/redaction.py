@@ -1,6 +1,6 @@
 """Removes secrets from text that is about to be logged or stored."""
 
-import re
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 
 _MASK = "***"
 _NAMES = [
@@ -36,7 +36,7 @@ _VALUE = (
 # Each pattern starts with a literal, which `re` finds quickly, and never gives back what a repeat has taken.
 # They run on lower-cased text; the group that matched last is the secret.
 _SECRETS = [
-    re.compile(pattern)
+    lazy(pattern)
     for pattern in (
         r"-----begin [a-z ]{0,20}private key(?: block)?-----((?:[^-]++|-(?!----))++)",
         r"://[^\s:/\"']{0,256}+:((?:[^\s@/\"]{0,256}+@){0,8}[^\s@/\"]{1,2048}+)(?=@)",

@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.redaction import lower, redact
 
 MAX_MESSAGE_LENGTH = 500
 _MAX_REREAD_LENGTH = 100_000
 
-_ESCAPE = re.compile(r"\\\\*+(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|033|[nrt\"'/`])?")
-_BYTES_LINE_END = re.compile(r"\\n['\"](?=\r?\n)")  # a pod's output, logged as one bytes literal a line
+_ESCAPE = lazy(r"\\\\*+(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|033|[nrt\"'/`])?")
+_BYTES_LINE_END = lazy(r"\\n['\"](?=\r?\n)")  # a pod's output, logged as one bytes literal a line
 _SHORT_ESCAPES = {"n": "\n", "r": "\n", "t": " ", "033": "\x1b"}
-_ENTITY = re.compile(r"&(?:amp;)?(#\d{1,6}|#x[0-9a-fA-F]{1,5}|[a-z]{2,6});")
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}[A-Za-z]")
-_BREAK = re.compile(r"\r\n?|<br ?/?>")
-_BOX_EDGE = re.compile(r"[│┃](?=\n|\Z)")
-_LINE_PREFIX = re.compile(
+_ENTITY = lazy(r"&(?:amp;)?(#\d{1,6}|#x[0-9a-fA-F]{1,5}|[a-z]{2,6});")
+_COLOUR = lazy(r"\x1b\[[0-9;]{0,30}[A-Za-z]")
+_BREAK = lazy(r"\r\n?|<br ?/?>")
+_BOX_EDGE = lazy(r"[│┃](?=\n|\Z)")
+_LINE_PREFIX = lazy(
     r"""\n(?:[ \t]*+(?:
         \[?(?:\d{4}[-/]\d\d[-/]\d\d(?:T|,?[ ])|\d\d/\d\d/\d\d[ ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?
             (?:Z|[ ]?[+-]\d\d:?\d\d|[ ]UTC)?\]?(?:[ ](?:stdout|stderr)[ ][FP])?
@@ -33,13 +34,13 @@ _LINE_PREFIX = re.compile(
     )){1,8}+""",
     re.VERBOSE,
 )
-_SPACES = re.compile(r"[^\S\n]{2,}|[^\S\n ]")
-_LINE_ENDS = re.compile(r"\n[ \n]++")
-_BROKEN_AT_DASH = re.compile(r"-(?<=\w-)\n(?=\w)")
+_SPACES = lazy(r"[^\S\n]{2,}|[^\S\n ]")
+_LINE_ENDS = lazy(r"\n[ \n]++")
+_BROKEN_AT_DASH = lazy(r"-(?<=\w-)\n(?=\w)")
 
 # Rows, values and SQL that servers and clients echo. The group is hidden from the rules.
 _ECHOES = [
-    re.compile(pattern)
+    lazy(pattern)
     for pattern in (
         r"could not parse ['\"]((?:(?!could not parse).){0,1000}?)['\"] as ",
         r"could not convert string ['\"]((?:(?!could not convert).){0,1000}?)['\"] to ",
@@ -61,7 +62,7 @@ _ECHOES = [
         r"/\*((?:(?!/\*).){0,500}?)\*/",
     )
 ]
-_NOISE = re.compile(
+_NOISE = lazy(
     r'^ *File "[^"\n]{1,500}", line \d{1,7}, in \S{1,200}(?:\n(?! *File "|[\w.]{1,200}(?:: |$))[^\n]{0,300})?'
     r"|^[ \t]*at [\w$./<>]{1,300}\([^()\n]{0,200}\)"
     r"|has been queued for retry.{0,200}?abort the package|Exiting retry loop.{0,100}?retry this job"
@@ -69,11 +70,9 @@ _NOISE = re.compile(
     re.M,
 )
 _SQL_HEADING = "-----Query Job SQL Follows-----"
-_SQL_LISTING = re.compile(_SQL_HEADING + r"(?:\n(?:\d{1,6}:|\.|\|)[^\n]*+)*+")
-_SENTENCE_START = re.compile(
-    r"(?s:.*)(?:[.!;] |\n|[\"'] ?: ?[\"']|\([\"']|message: ['\"]?|print=false: )", re.IGNORECASE
-)
-_SENTENCE_END = re.compile(r"(?<=[.!])\s(?!\()|\n(?=[A-Z<{-])|[\"'](?:, ?(?:[\"'\n]|\w+: )|\s?[})\]])|; reason:")
+_SQL_LISTING = lazy(_SQL_HEADING + r"(?:\n(?:\d{1,6}:|\.|\|)[^\n]*+)*+")
+_SENTENCE_START = lazy(r"(?s:.*)(?:[.!;] |\n|[\"'] ?: ?[\"']|\([\"']|message: ['\"]?|print=false: )", re.IGNORECASE)
+_SENTENCE_END = lazy(r"(?<=[.!])\s(?!\()|\n(?=[A-Z<{-])|[\"'](?:, ?(?:[\"'\n]|\w+: )|\s?[})\]])|; reason:")
 
 
 @dataclass(frozen=True)

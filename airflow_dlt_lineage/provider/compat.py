@@ -1,6 +1,7 @@
 """Everything that differs between Airflow 2.11 and Airflow 3."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -48,7 +49,7 @@ _PLACES = {
 }
 
 if TYPE_CHECKING:
-    from airflow.sdk import Asset, AssetAlias, BaseHook, BaseOperator, BaseOperatorLink, TaskGroup
+    from airflow.sdk import AssetAlias, BaseHook, BaseOperator, BaseOperatorLink, TaskGroup
     from airflow.sdk.bases.decorator import DecoratedOperator, KeywordParameters, task_decorator_factory
     from airflow.sdk.configuration import conf
     from airflow.sdk.exceptions import (
@@ -65,7 +66,6 @@ __all__ = [
     "AirflowNotFoundException",
     "AirflowPlugin",
     "AirflowSkipException",
-    "Asset",
     "AssetAlias",
     "BaseHook",
     "BaseOperator",
@@ -101,6 +101,21 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _find(name)
+
+
+#: URIs that the normalizer of their scheme, if there is one, leaves as they are.
+_CANONICAL = re.compile(
+    r"(postgres://[\w.-]+:\d+/[^/?#]+|bigquery://[^/?#@]+|duckdb://localhost(/[^/?#]+)*)(/[^/?#]+){2}"
+)
+
+
+def Asset(uri: str) -> Any:
+    """To find one scheme's normalizer, Airflow imports those of all providers, and with them Google's libraries."""
+    if VERSION < (3, 0) or not _CANONICAL.fullmatch(uri):
+        return _find("Asset")(uri)
+    asset = _find("Asset")(name=uri, uri="unset")
+    object.__setattr__(asset, "uri", uri)
+    return asset
 
 
 def empty_operator(**kwargs: Any) -> Any:

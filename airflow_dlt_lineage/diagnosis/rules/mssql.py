@@ -1,15 +1,14 @@
 """SQL Server: the error number in a driver's exception, and the English wordings for an error that is only text."""
 
-import re
-
 from airflow_dlt_lineage.diagnosis.chain import attribute, class_names
 from airflow_dlt_lineage.diagnosis.kinds import Kind
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule
 from airflow_dlt_lineage.diagnosis.rules.codes import SQL_SERVER
 
 # ODBC ends each record with its number; a value in brackets inside a sentence is not one.
-_NUMBER = re.compile(r"\((\d{3,5})\)(?= \(SQL\w{1,30}\)|; \[|$)")
-_QUOTED = re.compile(r"['\"«„“] ?([^'\"«»„“”]{1,128}?) ?['\"»“”]")
+_NUMBER = lazy(r"\((\d{3,5})\)(?= \(SQL\w{1,30}\)|; \[|$)")
+_QUOTED = lazy(r"['\"«„“] ?([^'\"«»„“”]{1,128}?) ?['\"»“”]")
 _NAMES_COLUMN_FIRST = (4901, 515, 207)
 
 

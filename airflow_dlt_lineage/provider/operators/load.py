@@ -13,8 +13,6 @@ from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_inter
 from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
 from airflow_dlt_lineage.loading.extract import decompose
 from airflow_dlt_lineage.loading.loaded_tables import LoadedTable, loaded_tables, parents_of, physical_dataset
-from airflow_dlt_lineage.loading.preview.api import preview_load
-from airflow_dlt_lineage.loading.preview.by_name import bare_pipeline
 from airflow_dlt_lineage.loading.setup import destinations
 from airflow_dlt_lineage.loading.setup.pipelines import delete_loaded_files, task_pipeline
 from airflow_dlt_lineage.loading.setup.place import Place
@@ -96,6 +94,9 @@ class Load:
 
     def preview(self, dags_folder: str, limit: int | None) -> Preview:
         """Outside any run, where Variables cannot be listed. The worker's folder and the store are not opened."""
+        from airflow_dlt_lineage.loading.preview.api import preview_load
+        from airflow_dlt_lineage.loading.preview.by_name import bare_pipeline
+
         task = self._task
         self._check_arguments()
         with task_settings(compat.get_variable, dags_folder, task.dlt_config), refusing_empty_intervals():

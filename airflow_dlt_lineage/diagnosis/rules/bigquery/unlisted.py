@@ -1,10 +1,10 @@
 """Reads a sentence that no rule lists: one that refuses the request as such, with no word about time or load."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from airflow_dlt_lineage.diagnosis.kinds import Kind
+from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import BIGQUERY, MAY_PASS, REASON, STREAM
 from airflow_dlt_lineage.diagnosis.text import Text
@@ -52,17 +52,17 @@ _TOO_BIG = (
     r"\bexceed(?:s|ed|ing)? (?:the )?(?:maximum|max|allowed|limit of|size|length)",
     r"\b(?:larger|longer|greater) than (?:the )?(?:max|allowed|limit|\d)",
 )
-_REFUSAL = re.compile("|".join((*_FORBIDDEN, *_MISMATCHED, *_MALFORMED, *_ABSENT, *_TOO_BIG)))
+_REFUSAL = lazy("|".join((*_FORBIDDEN, *_MISMATCHED, *_MALFORMED, *_ABSENT, *_TOO_BIG)))
 #: What a refusal is about, by the words of its sentence. The first that matches counts.
 _SUBJECTS = {
-    Kind.PARTITIONING: re.compile(r"\b(?:partition|cluster)(?:s|ed|ing)?\b"),
-    Kind.BAD_VALUE: re.compile(
+    Kind.PARTITIONING: lazy(r"\b(?:partition|cluster)(?:s|ed|ing)?\b"),
+    Kind.BAD_VALUE: lazy(
         r"\b(?:not|n't|cannot|to) (?:be )?(?:parse|convert|cast|coerce)\b|out of range|overflow|value too|\bsyntax for "
     ),
-    Kind.LIMIT: re.compile(r"\btoo (?:large|deep|complex|many)|\blarger than|exceeds? the (?:limit|maximum limit)"),
-    Kind.INVALID_SQL: re.compile(r" at \[\d{1,7}:\d{1,7}\]|\bsyntax\b|\bclause\b"),
+    Kind.LIMIT: lazy(r"\btoo (?:large|deep|complex|many)|\blarger than|exceeds? the (?:limit|maximum limit)"),
+    Kind.INVALID_SQL: lazy(r" at \[\d{1,7}:\d{1,7}\]|\bsyntax\b|\bclause\b"),
 }
-_STACK_TRACE = re.compile(r"traceback \(| file \"[^\"]{1,300}\"| at [\w$.]{1,200}\.[\w$<>]{1,80} ?\(|during handling")
+_STACK_TRACE = lazy(r"traceback \(| file \"[^\"]{1,300}\"| at [\w$.]{1,200}\.[\w$<>]{1,80} ?\(|during handling")
 
 _WAREHOUSE_WORDS = (
     r"\b(?:table|column|field|schema|dataset|view|partition|cluster(?:ed|ing)|quer(?:y|ie)|subquer|sql|statement|job"
