@@ -8,6 +8,7 @@ from airflow_dlt_lineage.diagnosis import classify
 from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.healing.history import History
+from airflow_dlt_lineage.healing.marks import mark_backfills
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -38,7 +39,9 @@ def apply_plan(
     _require_leave(plan, policy, trigger, approved_sql, earlier_heals)
     log.info("Tables to heal: %d. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
     try:
-        heal = Healer(warehouse, policy, check_turn).apply(plan, trigger)
+        healer = Healer(warehouse, policy, check_turn)
+        healer.patiently(partial(mark_backfills, warehouse, plan))
+        heal = healer.apply(plan, trigger)
     except Exception as error:
         history.failed(plan, classify(error).message)
         raise

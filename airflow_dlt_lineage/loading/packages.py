@@ -74,17 +74,16 @@ class Package:
 
     @cached_property
     def chains(self) -> dict[str, Chain]:
-        with_jobs = {file.name.table_name for file in self.files()}
-        return {root: self._read_chain(names, with_jobs) for root, names in self.tables.items()}
+        return self._read_chains(self.tables, {file.name.table_name for file in self.files()})
 
     def chain_of(self, file: DataFile) -> Chain:
         """Also for the file that carries dlt's state."""
         root = self.root_of(file)
-        return self.chains.get(root) or self._read_chain([root], [root])
+        return self.chains.get(root) or self._read_chains({root: [root]}, [root])[root]
 
-    def _read_chain(self, names: list[str], with_jobs: Collection[str]) -> Chain:
-        emptied = names[0] in self.dropped | self.truncated
-        return schemas.read_chain(self.client, self._target.warehouse_class.parse_type, names, with_jobs, emptied)
+    def _read_chains(self, tables: dict[str, list[str]], with_jobs: Collection[str]) -> dict[str, Chain]:
+        parse_type = self._target.warehouse_class.parse_type
+        return schemas.read_chains(self.client, parse_type, tables, with_jobs, self.dropped | self.truncated)
 
     def root_of(self, file: DataFile) -> str:
         return schemas.root_of(self.schema, file.name.table_name)

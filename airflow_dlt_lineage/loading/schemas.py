@@ -1,12 +1,14 @@
 """Translates a dlt schema into the planner's chains, and makes the two edits that a heal needs in it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from dlt import Schema
 from dlt.common.destination.utils import resolve_merge_strategy
 from dlt.common.schema import utils
 
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.target import table_ref
 from airflow_dlt_lineage.model.schema import Chain, DataType, Role, WantedColumn, WantedTable, Write
 
@@ -47,10 +49,21 @@ def chain_tables(schema: Schema, roots: Iterable[str]) -> dict[str, list[str]]:
     return chains
 
 
-def read_chain(
+def read_chains(
+    client: Any,
+    parse_type: Callable[[str], DataType],
+    tables: Mapping[str, list[str]],
+    with_jobs: Collection[str] = (),
+    emptied: Collection[str] = (),
+) -> dict[str, Chain]:
+    """``tables`` are as ``chain_tables`` gives them for the schema of ``client``. ``emptied`` are roots."""
+    client, parse_type = internals.for_reading(client), cache(parse_type)
+    return {root: _read_chain(client, parse_type, names, with_jobs, root in emptied) for root, names in tables.items()}
+
+
+def _read_chain(
     client: Any, parse_type: Callable[[str], DataType], names: list[str], with_jobs: Collection[str], truncated: bool
 ) -> Chain:
-    """``names`` are a chain's tables in the schema of ``client``."""
     schema, fold = client.schema, client.capabilities.casefold_identifier
     prepared = [client.prepare_load_table(name) for name in names]
     root = prepared[0]

@@ -12,12 +12,15 @@ COLUMNS: dict[str, type] = {"format_version": int, "table_name": str, "column_na
 
 @dataclass(frozen=True)
 class Mark:
-    """Names of columns are case-folded. ``shared``: another source adds rows that have no root key."""
+    """Names of columns are case-folded.
+
+    ``shared``: another source adds rows that have no root key. ``backfill``: a heal was about to add the root key.
+    """
 
     table_name: str
     column_name: str
-    mark: Literal["filled", "renamed", "shared"]
-    #: The old name of a renamed column.
+    mark: Literal["filled", "renamed", "shared", "backfill"]
+    #: The old name of a renamed column, or an id of the backfill's heal.
     source: str = ""
 
     def to_row(self) -> dict[str, Any]:

@@ -3,10 +3,14 @@
 import subprocess
 import sys
 
+import dlt
+import pytest
 from dlt.common.destination import Destination
 
-from airflow_dlt_lineage import run_with_heal
-from tests.support.shop import orders, shop
+from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
+from airflow_dlt_lineage.loading.packages import Package
+from airflow_dlt_lineage.loading.target import Target
+from tests.support.shop import TABLES, orders, shop
 from tests.support.sites import only
 
 _LOAD = """
@@ -59,3 +63,52 @@ def test_a_run_leaves_the_pipeline_its_own_destination(site):
     run_with_heal(pipeline, shop(orders([1])))
     assert pipeline.destination is destination
     assert set(vars(destination)) == attributes
+
+
+def _lists(count):
+    return shop([{"id": 1, **{f"list{number}": [1] for number in range(count)}}], "delete-insert")
+
+
+@only("bigquery")
+def test_requests_above_dlts_do_not_grow_with_the_nested_tables(site, bq):
+    def requests(run, count):
+        for _ in range(3):
+            bq.reset()
+            run(_lists(count))
+        return sum(request.kind != "job" for request in bq.requests())  # how often a job is polled depends on timing
+
+    few, many = (requests(site.twin().heal, count) - requests(site.twin().plain, count) for count in (1, 5))
+    assert few == many
+
+
+@only("bigquery")
+def test_another_pipelines_unfinished_heal_is_found_in_a_table_that_was_sound(site, bq):
+    def merge(ids, version):
+        return shop(orders(ids, version, depth=1), "delete-insert")
+
+    for _ in range(3):
+        site.heal(merge([1, 2], "a"))
+    site.sql('ALTER TABLE {orders__items} DROP COLUMN "_dlt_root_id"')
+    bq.fail("query", match="^UPDATE", message="Access Denied: Table", reason="accessDenied", status=403)
+    with pytest.raises(UnhealableError):
+        run_with_heal(site.pipeline("other", name="other"), merge([3], "a"))
+    bq.reset()
+
+    assert site.heal(merge([2], "b")).heals
+    assert site.rows(*TABLES[:2]) == site.twin().plain(merge([1, 2], "a"), merge([2], "b")).rows(*TABLES[:2])
+
+
+@only("bigquery")
+def test_reading_a_package_scans_its_schema_as_often_for_any_number_of_tables(site, monkeypatch):
+    scan, scans = dlt.Schema.dlt_tables, []
+    monkeypatch.setattr(dlt.Schema, "dlt_tables", lambda schema: scans.append(schema) or scan(schema))
+
+    def count(tables):
+        pipeline = site.twin().pipeline()
+        pipeline.extract([dlt.resource([{"id": 1}], name=f"t{number}") for number in range(tables)])
+        [load_id] = pipeline.normalize().loads_ids
+        scans.clear()
+        assert len(Package(pipeline, Target(pipeline, HealPolicy()), load_id).chains) == tables
+        return len(scans)
+
+    assert count(2) == count(10)

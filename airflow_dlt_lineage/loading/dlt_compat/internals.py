@@ -18,7 +18,8 @@ from dlt.pipeline.pipeline import with_runtime_trace
 def point_at(pipeline: Pipeline, destination: Any, staging: Any, dataset_name: str | None, credentials: Any) -> None:
     """What ``Pipeline.run`` does with these arguments."""
     pipeline.activate()
-    pipeline._set_destinations(destination=destination, destination_credentials=credentials, staging=staging)
+    if any(given is not None for given in (destination, staging, credentials)):
+        pipeline._set_destinations(destination=destination, destination_credentials=credentials, staging=staging)
     pipeline._set_dataset_name(dataset_name)
 
 
@@ -73,6 +74,14 @@ def client_like(pipeline: Pipeline, client: Any, schema: Schema) -> Any:
     if pipeline.config.use_single_dataset and client.config.dataset_name == pipeline.dataset_name:
         return pipeline.destination.client(schema, client.config)
     return job_client(pipeline, schema)
+
+
+def for_reading(client: Any) -> Any:
+    """A copy for a schema whose tables stay as they are. To prepare one table, BigQuery's client scans them all."""
+    reader, schema = copy(client), client.schema
+    reader.schema = object.__new__(type(schema))  # ``copy`` would leave out its naming
+    vars(reader.schema).update(vars(schema), dlt_table_names=schema.dlt_table_names().copy)
+    return reader
 
 
 def as_sources(pipeline: Pipeline, data: Any, hints: dict[str, Any]) -> list[DltSource]:

@@ -29,14 +29,14 @@ class CheckedTables:
     def unchecked(self, chains: Collection[Chain]) -> set[TableRef]:
         """By their roots."""
         entries = {chain.root.ref: self._entry(chain) for chain in chains}
-        if _digest(sorted(entries.values()), 16) == self._note.get("last"):
+        if digest(sorted(entries.values()), 16) == self._note.get("last"):
             return set()
         known = {entry[:-1] for entry in self._entries.values()}
         return {ref for ref, entry in entries.items() if entry not in known}
 
     def has_nullable_key(self, chain: Chain) -> bool:
         """Whether the warehouse would accept a row with no key."""
-        entry = self._entries.get(_digest(str(chain.root.ref), _NAME))
+        entry = self._entries.get(digest(str(chain.root.ref), _NAME))
         return entry.endswith("!") if entry else bool(self._note.get("any_nullable"))
 
     def settle(self, chains: Iterable[Chain], with_nullable_key: Collection[TableRef]) -> None:
@@ -45,7 +45,7 @@ class CheckedTables:
         kept = [entry for name, entry in self._entries.items() if name not in new] + list(new.values())
         note = {
             "format_version": _FORMAT_VERSION,
-            "last": _digest(sorted(entry[:-1] for entry in flagged), 16),
+            "last": digest(sorted(entry[:-1] for entry in flagged), 16),
             "any_nullable": bool(with_nullable_key),
             "tables": "".join(kept[-_MAX_ENTRIES:]),
         }
@@ -74,8 +74,8 @@ class CheckedTables:
             )
             for table in chain.tables
         ]
-        return _digest(str(chain.root.ref), _NAME) + _digest((str(chain.write), declaration), _DECLARATION)
+        return digest(str(chain.root.ref), _NAME) + digest((str(chain.write), declaration), _DECLARATION)
 
 
-def _digest(value: object, length: int) -> str:
+def digest(value: object, length: int) -> str:
     return base64.b64encode(hashlib.sha256(repr(value).encode()).digest()).decode()[:length]

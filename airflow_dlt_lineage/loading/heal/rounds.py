@@ -22,6 +22,7 @@ from airflow_dlt_lineage.loading.heal.checked import CheckedTables
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.heal.nulls_in_files import broken_not_nulls
 from airflow_dlt_lineage.loading.heal.root_keys import RootKeys
+from airflow_dlt_lineage.loading.heal.unfinished import has_unfinished_heal
 from airflow_dlt_lineage.loading.notices.watch import Watch
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
@@ -63,6 +64,7 @@ class Repairs:
         """``read_only`` goes with a dry run, and keeps it from recording marks as well."""
         self._read_only = read_only
         self._check_turn: Callable[[], None] = getattr(notes, "check", lambda: None)
+        self._notes = notes
         self._checked = CheckedTables(policy, notes)
         self._pipeline = pipeline
         self._target = target
@@ -100,7 +102,7 @@ class Repairs:
             or nulls
             or any(declared_for(policy, t) for chain in chains if chain.root.ref in unchecked for t in chain.tables)
             or self._root_keys.any_nullable(doubtful)
-            or (marks and survey.has_unfinished_heal(self._target.warehouse, packages))
+            or (marks and has_unfinished_heal(self._target.warehouse, chains, self._notes, resumed=resumed))
         ):
             keys_checked = frozenset() if resumed else frozenset(chain.root.ref for chain in chains) - unchecked
             found = self._survey(

@@ -20,7 +20,7 @@ from airflow_dlt_lineage.model.marks import Mark
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, Role, TableRef
+from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, TableRef
 from airflow_dlt_lineage.planning.keys import merge_keys
 from airflow_dlt_lineage.planning.old_rows import declared_for
 from airflow_dlt_lineage.planning.planner import chains_with_findings, make_plan
@@ -139,13 +139,6 @@ def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterat
                 yield mark, Notice(NoticeKind.SHARED_TABLE, str(refs[name]), None, text)
 
 
-def has_unfinished_heal(warehouse: Warehouse, packages: Sequence[Package]) -> bool:
-    nested = [
-        t.ref for p in packages for chain in p.chains.values() for t in chain.nested if t.with_role(Role.ROOT_KEY)
-    ]
-    return any(column.unfinished for table in warehouse.inspect(nested).values() for column in table.columns)
-
-
 def _confirmed(warehouse: Warehouse, policy: HealPolicy, situation: Situation) -> Situation:
     """Leave out the chains whose outline shows nothing to do, and inspect the others."""
     outlined = {ref for ref, table in situation.live.items() if table.is_outline}
@@ -208,9 +201,7 @@ def _previous(
         client = internals.client_like(pipeline, ledger.client, schema)
         held = {str(table["name"]) for table in schema.data_tables(seen_data_only=True)}
         tables = schemas.chain_tables(schema, held.intersection(roots))
-        return {
-            root: schemas.read_chain(client, warehouse.parse_type, names, (), False) for root, names in tables.items()
-        }
+        return schemas.read_chains(client, warehouse.parse_type, tables)
 
     found: dict[str, Chain] = {}
     for position, version_hash in enumerate(hashes[:_SCHEMAS_SEARCHED]):

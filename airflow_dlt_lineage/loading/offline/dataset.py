@@ -59,8 +59,8 @@ class Dataset:
             roots = [str(t["name"]) for t in schema.data_tables(seen_data_only=True) if not t.get("parent")]
             roots = [root for root in roots if table_ref(client, root) not in found]
             schemas.declare_root_keys(schema, roots)
-            for names in schemas.chain_tables(schema, roots).values():
-                chain = schemas.read_chain(client, self.target.warehouse.parse_type, names, (), False)
+            tables = schemas.chain_tables(schema, roots)
+            for chain in schemas.read_chains(client, self.target.warehouse.parse_type, tables).values():
                 root_key = client.capabilities.casefold_identifier(schema.naming.normalize_identifier("_dlt_root_id"))
                 found[chain.root.ref] = self._with_live_root_key(chain, root_key)
         return [found[ref] for ref in sorted(found) if found[ref].nested]
