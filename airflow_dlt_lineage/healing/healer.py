@@ -78,7 +78,7 @@ class Healer:
         self.wait_until("new columns to be visible", partial(self._warehouse.is_visible, columns))
 
     def _all_at_once(self, steps: Sequence[Step]) -> dict[Step, list[Outcome]]:
-        live = self._warehouse.inspect(step.table for step in steps)
+        live = self._warehouse.describe(step.table for step in steps)
         with self._warehouse.transaction():
             due = dict.fromkeys(step for step in steps if not _all_made(step.changes, live))
             for change in (change for step in due for change in step.changes if isinstance(change, Convert)):
@@ -133,7 +133,7 @@ class Healer:
         return Filled(fill.table, rows or 0, orphans or 0, sum(o.bytes_billed for o in outcomes), fill.column)
 
     def _verify(self, plan: Plan, trigger: str | None) -> None:
-        live = self.patiently(lambda: self._warehouse.inspect(change.shown_by for change in plan.changes))
+        live = self.patiently(lambda: self._warehouse.describe(change.shown_by for change in plan.changes))
         if lost := [change for change in plan.changes if not change.is_made(live.get(change.shown_by))]:
             way_out = "Look for something else that rewrites this table's schema, then rerun."
             refusals = (

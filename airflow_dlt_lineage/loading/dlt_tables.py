@@ -23,7 +23,7 @@ class Ledger:
 
     @cached_property
     def exists(self) -> bool:
-        return len(self._warehouse.inspect([self.loads, self._versions])) == 2
+        return len(self._warehouse.describe([self.loads, self._versions])) == 2
 
     def _column(self, name: str) -> str:
         return self._warehouse.quote(column_name(self.client, name))

@@ -83,6 +83,10 @@ class Warehouse(ABC):
     def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         """The tables that exist, of those named."""
 
+    def describe(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
+        """Like ``inspect``, for a caller that does not read ``has_rows``, which may take a query of its own."""
+        return self.inspect(refs)
+
     def outline(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         """Like ``inspect``, in as many requests for any number of tables. Some may come with ``is_outline`` set."""
         return self.inspect(refs)
@@ -99,7 +103,7 @@ class Warehouse(ABC):
 
     def read_table(self, ref: TableRef, columns: Sequence[str]) -> list[Sequence[Any]]:
         """All rows of a small table; none if it does not exist."""
-        if not self.inspect([ref]):
+        if not self.describe([ref]):
             return []
         return self.query(f"SELECT {', '.join(map(self.quote, columns))} FROM {self.table(ref)}")
 

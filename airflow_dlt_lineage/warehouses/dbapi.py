@@ -75,6 +75,9 @@ class DbApiWarehouse(Warehouse):
     def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         return self._read(set(refs), is_outline=False)
 
+    def describe(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
+        return self._read(set(refs), is_outline=True)
+
     def outline(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         unique = set(refs)
         return self._read(unique, is_outline=len(unique) > FEW_TABLES)

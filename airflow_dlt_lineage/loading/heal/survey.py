@@ -63,9 +63,10 @@ def survey(
     declared = {d.mark for chain in chains for table in chain.tables for d in declared_for(policy, table)}
     marks = read_marks(warehouse, chains[0].root.ref) if declared else frozenset()
     known |= {"marks": marks, "arriving": frozenset(place for p in packages for place in _arriving(policy, p))}
-    surveys = [replace(_survey(pipeline, warehouse, p, read, detects), **known) for p in packages]
-    plan = _planned(warehouse, policy, packages, [_confirmed(warehouse, policy, situation) for situation in surveys])
-    shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(warehouse, p, plan)}
+    ledgers = {p: Ledger(warehouse, p.client) for p in packages}
+    surveys = [replace(_survey(pipeline, warehouse, p, ledgers[p], read, detects), **known) for p in packages]
+    plan = _planned(warehouse, policy, ledgers, [_confirmed(warehouse, policy, situation) for situation in surveys])
+    shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(ledgers[p], p, plan)}
     made = {change.mark for change in plan.changes if isinstance(change, Fill | Rename)}
     return Survey(
         replace(plan, notices=(*plan.notices, *shared.values())),
@@ -76,7 +77,7 @@ def survey(
 
 
 def _planned(
-    warehouse: Warehouse, policy: HealPolicy, packages: Sequence[Package], situations: list[Situation]
+    warehouse: Warehouse, policy: HealPolicy, ledgers: dict[Package, Ledger], situations: list[Situation]
 ) -> Plan:
     """A first draft shows what else is worth asking about."""
     draft = make_plan(policy, *situations)
@@ -85,7 +86,7 @@ def _planned(
     full = {c.table for c in fills if live[c.table].column(c.column) and proving.is_full(warehouse, c)}
     obstacles = proving.obstacles_to(warehouse, draft.plan)
     relaxes = any(isinstance(change, DropNotNull) for change in draft.plan.changes)
-    keys = dict(pair for package in packages for pair in _keys_of_others(warehouse, package)) if relaxes else {}
+    keys = dict(pair for p, ledger in ledgers.items() for pair in _keys_of_others(ledger, p)) if relaxes else {}
     if full or obstacles or keys:
         situations = [replace(s, filled=s.filled | full, obstacles=obstacles, keys_of_others=keys) for s in situations]
         draft = make_plan(policy, *situations)
@@ -113,22 +114,22 @@ def _accepts_null_key(situation: Situation, chain: Chain) -> bool:
     return any((found := live.column(key.name)) is None or found.nullable for key in merge_keys(chain))
 
 
-def _keys_of_others(warehouse: Warehouse, package: Package) -> Iterator[tuple[Place, str]]:
+def _keys_of_others(ledger: Ledger, package: Package) -> Iterator[tuple[Place, str]]:
     ours = {name for names in package.tables.values() for name in names}
-    for other in Ledger(warehouse, package.client).other_schemas():
+    for other in ledger.other_schemas():
         for name in ours & other.tables.keys():
             for column, hints in other.tables[name]["columns"].items():
                 if hints.get("primary_key") or hints.get("merge_key"):
                     yield (package.ref(name), column.casefold()), other.name
 
 
-def _other_writers(warehouse: Warehouse, package: Package, plan: Plan) -> Iterator[tuple[Mark, Notice]]:
+def _other_writers(ledger: Ledger, package: Package, plan: Plan) -> Iterator[tuple[Mark, Notice]]:
     """A nullable root key no longer stops another source from adding rows that have none."""
     keys = {c.table: c.column for c in plan.changes if isinstance(c, Backfill)}
     if not keys:
         return
     refs = {name: ref for names in package.tables.values() for name in names if (ref := package.ref(name)) in keys}
-    for other in Ledger(warehouse, package.client).other_schemas() if refs else ():
+    for other in ledger.other_schemas() if refs else ():
         for name in sorted(refs.keys() & other.tables.keys()):
             if not any(column.get("root_key") for column in other.tables[name]["columns"].values()):
                 text = (
@@ -150,10 +151,11 @@ def _confirmed(warehouse: Warehouse, policy: HealPolicy, situation: Situation) -
     return replace(situation, chains=chains, live=live)
 
 
-def _survey(pipeline: Pipeline, warehouse: Warehouse, package: Package, read: _Reader, detects: bool) -> Situation:
+def _survey(
+    pipeline: Pipeline, warehouse: Warehouse, package: Package, ledger: Ledger, read: _Reader, detects: bool
+) -> Situation:
     roots = sorted((package.unfinished_roots() & set(package.chains)) - package.dropped)
     chains = {root: package.chains[root] for root in roots}
-    ledger = Ledger(warehouse, package.client)
     hashes = ledger.stored_hashes()
     live = read(ref for chain in chains.values() for ref in chain.refs)
     return Situation(
