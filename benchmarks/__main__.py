@@ -1,9 +1,10 @@
-"""``python -m benchmarks [name …]``: runs benchmarks, and prints each target as met or missed."""
+"""``python -m benchmarks [name …]``: runs benchmarks, and prints the rows of docs/performance.md."""
 
 import argparse
 import os
 import platform
 import signal
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -13,7 +14,22 @@ from pathlib import Path
 
 import psutil
 
-_ALL = ("parsing", "healthy", "tasks", "healed", "backfill", "rewrite", "planning", "parallel", "classifying")
+from benchmarks.measure import Effort
+from benchmarks.rows import HEADER
+
+_ALL = (
+    "tasks",
+    "parsing",
+    "healthy",
+    "request_count",
+    "store",
+    "healed",
+    "backfill",
+    "rewrite",
+    "planning",
+    "parallel",
+    "classifying",
+)
 _ON_REQUEST = ("backfill_long",)
 _FOREIGN = ("AIRFLOW", "DLT_", "GOOGLE_", "DESTINATION__", "PROVIDERS__", "RUNTIME__", "PYTHONDONTWRITEBYTECODE")
 
@@ -46,25 +62,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     known = f"{', '.join(_ALL)}, and only when named {', '.join(_ON_REQUEST)}"
     parser.add_argument("names", nargs="*", metavar="name", help=known)
-    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="run N times as many rounds (1 to 20)")
+    parser.add_argument("--repeat", type=float, default=1, metavar="N", help="run N times as long; 0 is one round")
     options = parser.parse_args()
     if unknown := set(options.names) - {*_ALL, *_ON_REQUEST}:
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}; there are {known}")
-    if not 1 <= options.repeat <= 20:
-        parser.error("--repeat must be from 1 to 20")
+    if not 0 <= options.repeat <= 20:
+        parser.error("--repeat must be from 0 to 20")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
-    print(f"{machine()}\nFigures are medians (lowest to highest). A ratio is taken within each round.", flush=True)
-    verdicts, began = Counter[bool | None](), time.monotonic()
+    print(f"{machine()}\n\n{HEADER}", flush=True)
+    verdicts, began = Counter[str](), time.monotonic()
     for name in options.names or _ALL:
         with tempfile.TemporaryDirectory(prefix="bench") as scratch:
             isolate(Path(scratch))
-            benchmark, start = import_module(f"benchmarks.{name}"), time.monotonic()
-            print(f"\n{name}: {(benchmark.__doc__ or '').splitlines()[0]}", flush=True)
-            for line in benchmark.run(Path(scratch), options.repeat):
-                verdicts[line.met] += 1
-                print(line, flush=True)
-            print(f"  ({time.monotonic() - start:.0f} s)")
-    print(f"\nTargets: {verdicts[True]} met, {verdicts[False]} missed, in {time.monotonic() - began:.0f} s.")
+            start = time.monotonic()
+            for row in import_module(f"benchmarks.{name}").run(Path(scratch), Effort(options.repeat)):
+                verdicts[row.verdict.strip("*")] += 1
+                print(row, flush=True)
+        print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    told = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("met", "missed", "undecided"))
+    print(f"\nTargets: {told}, in {time.monotonic() - began:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,11 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import closing
+from datetime import datetime
 from http.client import HTTPConnection
 from typing import Any
+
+import psutil
 
 from benchmarks.measure import Reading, require
 from demo.servers import Servers
@@ -27,9 +30,10 @@ class AirflowApi:
         self._wait("the DAGs to be parsed", lambda: self._call("GET", "/api/v2/dags")["total_entries"] == count)
 
     def run(self, dag_id: str, conf: dict[str, Any]) -> Reading:
-        """The task's duration as Airflow records it, and the calls that reached the API for tasks meanwhile."""
+        """The task's time from being queued, its duration as Airflow records it, its CPU time and its API calls."""
         log = self._servers.home / "api-server.log"
         start, runs = log.stat().st_size, f"/api/v2/dags/{dag_id}/dagRuns"
+        cpu = self._workers_cpu()
         run_id = f"bench_{time.monotonic_ns()}"
         self._call("POST", runs, {"dag_run_id": run_id, "logical_date": None, "conf": conf})
 
@@ -41,7 +45,19 @@ class AirflowApi:
         require((task["state"], task["try_number"]) == ("success", 1), f"{dag_id} to succeed on its first try")
         calls = [line for line in _TASK_CALL.findall(log.read_bytes()[start:]) if b"/heartbeat" not in line]
         require(calls, "the API server to log its requests")
-        return {"seconds": task["duration"], "calls": len(calls)}
+        seconds = datetime.fromisoformat(task["end_date"]) - datetime.fromisoformat(task["queued_when"])
+        return {
+            "seconds": seconds.total_seconds(),
+            "duration": task["duration"],
+            "cpu": self._workers_cpu() - cpu,
+            "calls": len(calls),
+        }
+
+    def _workers_cpu(self) -> float:
+        """A task is a child of one of the executor's workers, which is told its CPU time once it has exited."""
+        workers = psutil.Process(self._servers.processes["scheduler"].pid).children()
+        self._wait("the task's process to exit", lambda: not any(worker.children() for worker in workers))
+        return sum(sum(worker.cpu_times()[:4]) for worker in workers)
 
     def _wait(self, what: str, condition: Callable[[], Any]) -> Any:
         deadline = time.monotonic() + _WAIT_SECONDS

@@ -1,10 +1,8 @@
 """Backfilling the root key of 1 and 10 million nested rows, three deep, beside SQL written by hand."""
 
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import psutil
 
@@ -15,12 +13,14 @@ from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.warehouses.base import Warehouse
-from benchmarks.measure import LINEAR, Line, Reading, at_most, figure, interleave, ratios, require, stopwatch
+from benchmarks.measure import Effort, Reading, peak_memory, require, stopwatch
 from benchmarks.places import DUCKDB, POSTGRES, Place, open_place
+from benchmarks.rows import FLAT, LINEAR, Row, compared
 from benchmarks.shop import NESTED_ROWS_AN_ORDER, NESTED_TABLES, shop
 
 _SMALL, _LARGE = 1_000_000, 10_000_000
-_ROUNDS = {DUCKDB: {_SMALL: 4, _LARGE: 2}, POSTGRES: {_SMALL: 2}}
+#: The seconds to spend on each size, beyond the fewest rounds.
+_SECONDS = {DUCKDB: {_SMALL: 15, _LARGE: 0}, POSTGRES: {_SMALL: 0}}
 _ITEMS, _PARTS, _TAGS = (f"shop.{table}" for table in NESTED_TABLES)
 
 #: One pass over each table, in one transaction, with no check of any kind. The first level needs no join.
@@ -34,23 +34,23 @@ _BY_HAND = (
 )
 
 
-def run(scratch: Path, repeat: int) -> Iterator[Line]:
-    for name, sizes in _ROUNDS.items():
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
+    for name, sizes in _SECONDS.items():
         with open_place(name, scratch) as place:
-            yield from _compare(place, {rows: rounds * repeat for rows, rounds in sizes.items()})
+            yield from _compare(place, sizes, effort)
 
 
-def run_long(scratch: Path, repeat: int) -> Iterator[Line]:
+def run_long(scratch: Path, effort: Effort) -> Iterator[Row]:
     with open_place(POSTGRES, scratch) as place:
-        yield from _compare(place, {_SMALL: 2 * repeat, _LARGE: repeat})
+        yield from _compare(place, {_SMALL: 0, _LARGE: 0}, Effort(effort.factor / 3))
 
 
-def _compare(place: Place, sizes: dict[int, int]) -> Iterator[Line]:
+def _compare(place: Place, sizes: dict[int, int], effort: Effort) -> Iterator[Row]:
     pipeline = place.pipeline("shop")
     pipeline.run(shop(1, "append"))
     pipeline.extract(shop(1, "merge"))
     [load_id] = pipeline.normalize().loads_ids
-    seconds, memory = {}, {}
+    results, memory = {}, {}
     with Target(pipeline, HealPolicy()) as target:
         warehouse, packages = target.warehouse, [Package(pipeline, target, load_id)]
 
@@ -58,23 +58,20 @@ def _compare(place: Place, sizes: dict[int, int]) -> Iterator[Line]:
             return survey.survey(pipeline, warehouse, HealPolicy(), packages).plan
 
         plan()  # imports and caches, which are no part of the heal
-        for rows, rounds in sizes.items():
-            ours, by_hand = interleave(
-                {
-                    "ours": partial(_timed, warehouse, rows, partial(_heal, warehouse, plan)),
-                    "by hand": partial(_timed, warehouse, rows, partial(_by_hand, warehouse)),
-                },
-                rounds,
-            ).values()
-            seconds[rows], memory[rows] = median(ours["seconds"]), max(ours["KiB"])
-            yield figure(f"{place.name}, {rows:,} rows: by hand", by_hand["seconds"], " s")
-            yield at_most("  ours / by hand", ratios(ours["seconds"], by_hand["seconds"]), 1.1)
-            yield figure("  the same in CPU time, the database's included", ratios(ours["cpu"], by_hand["cpu"]), "x")
-            yield figure("  our peak of Python memory", ours["KiB"], " KiB")
-    if _LARGE not in sizes:
-        return
-    yield at_most(f"{place.name}: our time, 10 million / 1 million", [seconds[_LARGE] / seconds[_SMALL]], LINEAR)
-    yield at_most(f"{place.name}: our memory, 10 million / 1 million", [memory[_LARGE] / memory[_SMALL]], 1.2)
+        for rows, seconds in sizes.items():
+            fills = {"ours": partial(_heal, warehouse, plan), "by hand": partial(_by_hand, warehouse)}
+            sides = {name: partial(_timed, warehouse, rows, fill) for name, fill in fills.items()}
+            results[rows], by_hand = effort.interleave(sides, seconds).values()
+            yield compared(
+                f"Backfill, {rows // 10**6} million rows, {place.name}", "by hand", results[rows], by_hand, 1.1
+            )
+            if _LARGE in sizes:
+                memory[rows] = {"KiB": [_timed(warehouse, rows, partial(_traced, warehouse, plan))["KiB"]]}
+    if _LARGE in sizes:
+        pairs = len(results[_LARGE]["seconds"])
+        small = {key: values[:pairs] for key, values in results[_SMALL].items()}
+        yield compared("Its growth", "1 million", results[_LARGE], small, LINEAR)
+        yield compared("Its memory", "1 million", memory[_LARGE], memory[_SMALL], FLAT, "KiB")
 
 
 def _timed(warehouse: Warehouse, rows: int, fill: Callable[[], Reading]) -> Reading:
@@ -90,13 +87,12 @@ def _timed(warehouse: Warehouse, rows: int, fill: Callable[[], Reading]) -> Read
 
 
 def _heal(warehouse: Warehouse, plan: Callable[[], Plan]) -> Reading:
-    rendered = plan()
-    tracemalloc.start()
-    try:
-        Healer(warehouse, HealPolicy()).apply(rendered)
-        return {"KiB": tracemalloc.get_traced_memory()[1] / 1024}
-    finally:
-        tracemalloc.stop()
+    Healer(warehouse, HealPolicy()).apply(plan())
+    return {}
+
+
+def _traced(warehouse: Warehouse, plan: Callable[[], Plan]) -> Reading:
+    return peak_memory(partial(Healer(warehouse, HealPolicy()).apply, plan()))
 
 
 def _by_hand(warehouse: Warehouse) -> Reading:

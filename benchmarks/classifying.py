@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from airflow_dlt_lineage import classify
-from benchmarks.measure import LINEAR, Line, Reading, at_most, figure, interleave, ratios, require, stopwatch
+from benchmarks.measure import Effort, Reading, require, stopwatch
+from benchmarks.rows import LINEAR, Row, compared, estimate
 
 _ERROR = " . 400 Cannot add required fields to an existing schema. (field: _dlt_root_id)"
 _UNITS = {
@@ -16,12 +17,14 @@ _UNITS = {
 }
 
 
-def run(scratch: Path, repeat: int) -> Iterator[Line]:
-    for name, unit in _UNITS.items():
-        sides = {f"{size} MB": partial(_classify, unit * (size * 10**6 // len(unit)) + _ERROR) for size in (1, 10)}
-        small, large = interleave(sides, 2 * repeat).values()
-        yield figure(f"{name}, 1 MB", small["seconds"], " s")
-        yield at_most("  10 MB / 1 MB", ratios(large["seconds"], small["seconds"]), LINEAR)
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
+    results = []
+    for unit in _UNITS.values():
+        sides = {f"{size} MB": partial(_classify, unit * (size * 10**6 // len(unit)) + _ERROR) for size in (10, 1)}
+        _classify(unit + _ERROR)  # compiles the patterns
+        results.append([*effort.interleave(sides, 0).values()])
+    large, small = max(results, key=lambda sizes: estimate(sizes[0]["seconds"], sizes[1]["seconds"]))
+    yield compared("`classify`, 10 MB, worst text", "1 MB", large, small, LINEAR)
 
 
 def _classify(text: str) -> Reading:

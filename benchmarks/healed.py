@@ -7,24 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dlt_lineage import HealPolicy, run_with_heal
-from benchmarks.measure import Line, Reading, at_most, figure, interleave, ratios, require, stopwatch
+from benchmarks.measure import Effort, Reading, require, stopwatch
 from benchmarks.places import POSTGRES, Place, open_place
+from benchmarks.rows import Row, compared
 from benchmarks.shop import LARGE, NESTED_ROWS_AN_ORDER, NESTED_TABLES, shop
 
 
-def run(scratch: Path, repeat: int) -> Iterator[Line]:
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     with open_place(POSTGRES, scratch) as place:
         sides = {
             "healthy": partial(_load, place, HealPolicy(), has_root_key=True),
             "found by preflight": partial(_load, place, HealPolicy(), has_root_key=False),
             "found by the error": partial(_load, place, HealPolicy(preflight=False), has_root_key=False),
         }
-        results = interleave(sides, 3 * repeat)
-    healthy = results.pop("healthy")
-    yield figure(f"{place.name}, into tables that hold as many: healthy", healthy["seconds"], " s")
-    for name, healed in results.items():
-        yield at_most(f"  {name} / healthy", ratios(healed["seconds"], healthy["seconds"]), 1.25)
-        yield at_most("    extractions in its one call", [max(healed["extractions"])], 1, "")
+        healthy, early, late = effort.interleave(sides, 0).values()
+    yield compared("Large heal by preflight", "healthy", early, healthy, 1.25)
+    yield compared("After an error", "healthy", late, healthy, 1.25)
 
 
 def _load(place: Place, policy: HealPolicy, *, has_root_key: bool) -> Reading:
@@ -43,7 +41,8 @@ def _load(place: Place, policy: HealPolicy, *, has_root_key: bool) -> Reading:
     require(filled == (0 if has_root_key else LARGE * NESTED_ROWS_AN_ORDER), "a backfill of every old row, or none")
     rooted = place.count(dataset, NESTED_TABLES[-1], "_dlt_root_id IS NOT NULL")
     require(rooted == 2 * LARGE * 8, "every row loaded once, with its root key")
-    return reading | {"extractions": len(extracted) / LARGE}
+    require(len(extracted) == LARGE, "one extraction")
+    return reading
 
 
 def _fill(place: Place, dataset: str, *, has_root_key: bool) -> None:

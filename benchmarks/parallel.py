@@ -13,7 +13,8 @@ from airflow_dlt_lineage.planning.planner import make_plan
 from airflow_dlt_lineage.planning.situation import Situation
 from airflow_dlt_lineage.testing import LocalBigQuery, local_bigquery
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery
-from benchmarks.measure import Line, Reading, at_least, figure, interleave, ratios, require, stopwatch
+from benchmarks.measure import Effort, Reading, require, stopwatch
+from benchmarks.rows import Row, compared
 
 _LATENCY = 0.2
 #: Each branch is two nested tables, one below the other.
@@ -22,17 +23,12 @@ _BRANCHES = 100
 _SAMPLED_BRANCHES = 5
 
 
-def run(scratch: Path, repeat: int) -> Iterator[Line]:
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     with local_bigquery() as bq:
         sides = {"ours": partial(_at_once, bq), "in turn": partial(_in_turn, bq, _SAMPLED_BRANCHES)}
-        ours, in_turn = interleave(sides, repeat).values()
-    scale = _BRANCHES // _SAMPLED_BRANCHES
-    scaled = [scale * seconds for seconds in in_turn["seconds"]]
-    yield figure(f"one after another: {2 * _SAMPLED_BRANCHES} tables, times {scale}", scaled, " s")
-    yield figure("ours, with its checks", ours["seconds"], " s")
-    yield figure("  requests", ours["requests"])
-    yield figure("  query jobs", ours["queries"])
-    yield at_least("  one after another / ours", ratios(scaled, ours["seconds"]), 5)
+        ours, in_turn = effort.interleave(sides, 0, least=1).values()
+    scaled = {"seconds": [_BRANCHES // _SAMPLED_BRANCHES * seconds for seconds in in_turn["seconds"]]}
+    yield compared("Healing 200 tables, BigQuery", "one by one", {"seconds": ours["seconds"]}, scaled, 0.2)
 
 
 def _at_once(bq: LocalBigQuery) -> Reading:
@@ -42,7 +38,7 @@ def _at_once(bq: LocalBigQuery) -> Reading:
     requests = bq.requests()
     require((heal.rows_backfilled, heal.orphans) == (2 * _BRANCHES, 0), "the row of every table to be filled")
     require(not any(request.failed for request in requests), "no request to meet the limit on table updates")
-    return reading | {"requests": len(requests), "queries": sum(request.kind == "query" for request in requests)}
+    return reading
 
 
 def _in_turn(bq: LocalBigQuery, branches: int) -> Reading:

@@ -16,7 +16,7 @@ def main(empty: str, measured: str) -> None:
     with stopwatch() as reading:
         dag = runpy.run_path(measured)["dag"]
     require(len(dag.tasks) == 20, "20 tasks")
-    print(json.dumps({"ms": 1000 * reading["seconds"], "MiB": (process.memory_info().rss - before) / 2**20}))
+    print(json.dumps(reading | {"MiB": (process.memory_info().rss - before) / 2**20}))
 
 
 if __name__ == "__main__":

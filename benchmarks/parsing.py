@@ -8,26 +8,20 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Line, Reading, at_most, figure, interleave, ratios
+from benchmarks.measure import Effort, Reading
+from benchmarks.rows import Row, compared
 
 _ROOT = Path(__file__).parent.parent
 _DAGS = _ROOT / "benchmarks" / "dags" / "parsed"
 
 
-def run(scratch: Path, repeat: int) -> Iterator[Line]:
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     _python(["airflow", "db", "migrate"], variables=False)
-    sides = {
-        "ours": partial(_parse, "ours.py", variables=True),
-        "PipelineTasksGroup": partial(_parse, "group.py", variables=True),
-        "PipelineTasksGroup, Variables off": partial(_parse, "group.py", variables=False),
-    }
-    results = interleave(sides, 3 * repeat)
-    ours = results.pop("ours")
-    for key in ("ms", "MiB"):
-        yield figure("ours", ours[key], f" {key}")
-        for name, theirs in results.items():
-            yield figure(name, theirs[key], f" {key}")
-            yield at_most("  ours / theirs", ratios(ours[key], theirs[key]), 0.05)
+    # With Variables on, dlt's helper does all of this and asks for them as well.
+    sides = {"ours": partial(_parse, "ours.py", variables=True), "theirs": partial(_parse, "group.py", variables=False)}
+    ours, theirs = effort.interleave(sides, 0).values()
+    yield compared("Parsing 20 loads", "Variables off", ours, theirs, 0.05)
+    yield compared("Its memory", "Variables off", ours, theirs, 0.05, "MiB")
 
 
 def _parse(name: str, *, variables: bool) -> Reading:

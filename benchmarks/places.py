@@ -13,7 +13,7 @@ from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.testing import LocalBigQuery, local_bigquery
 from tests.support.servers import postgres_server
 
-POSTGRES, DUCKDB, BIGQUERY = "PostgreSQL", "DuckDB", "BigQuery stand-in"
+POSTGRES, DUCKDB, BIGQUERY = "PostgreSQL", "DuckDB", "BigQuery"
 
 
 @dataclass(frozen=True)

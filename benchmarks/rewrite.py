@@ -1,7 +1,6 @@
-"""Widening and converting a column of 1 and 10 million rows on DuckDB, beside SQL written by hand."""
+"""Widening and converting a column of 10 million rows on DuckDB, beside SQL written by hand."""
 
-import tracemalloc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -15,9 +14,11 @@ from airflow_dlt_lineage.loading.heal.survey import survey
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.warehouses.base import Warehouse
-from benchmarks.measure import Line, Reading, at_most, figure, interleave, ratios, require, stopwatch
+from benchmarks.measure import Effort, Reading, peak_memory, require, stopwatch
 from benchmarks.places import DUCKDB, open_place
+from benchmarks.rows import FLAT, Row, compared
 
+_ROWS = 10_000_000
 _POLICY = HealPolicy(convert_columns=["orders.v"])
 _CENTS = {"data_type": "decimal", "precision": 10, "scale": 2}
 #: The hints before and after, and the same types in SQL.
@@ -27,10 +28,11 @@ _CHANGES: dict[str, tuple[Any, Any, str, str]] = {
 }
 
 
-def run(scratch: Path, repeat: int, sizes: Sequence[int] = (1_000_000, 10_000_000)) -> Iterator[Line]:
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
+    memory = []
     with open_place(DUCKDB, scratch) as place:
         for name, (before, after, old, new) in _CHANGES.items():
-            pipeline, memory = place.pipeline(name), []
+            pipeline = place.pipeline(name)
             pipeline.run(dlt.resource([{"v": Decimal(1)}], name="orders", columns={"v": before}))
             pipeline.extract(dlt.resource([{"v": Decimal(1)}], name="orders", columns={"v": after}))
             [load_id] = pipeline.normalize().loads_ids
@@ -40,28 +42,17 @@ def run(scratch: Path, repeat: int, sizes: Sequence[int] = (1_000_000, 10_000_00
                 by_hand = partial(warehouse.execute, f"ALTER TABLE {table} ALTER COLUMN v TYPE {new}")
                 timed = partial(_timed, warehouse, table, old, new)
                 timed(1, heal)  # imports and caches, which are no part of the heal
-                for rows in sizes:
-                    sides = {"ours": partial(timed, rows, heal), "by hand": partial(timed, rows, by_hand)}
-                    ours, theirs = interleave(sides, 2 * repeat).values()
-                    memory.append(timed(rows, partial(_traced, heal))["KiB"])
-                    what, ratio = "  ours / by hand", ratios(ours["seconds"], theirs["seconds"])
-                    yield figure(f"{name}, {rows:,} rows: by hand", theirs["seconds"], " s")
-                    yield at_most(what, ratio, 1.2) if rows >= 10_000_000 else figure(what, ratio, "x")
-            yield at_most(f"{name}: our Python memory, largest / smallest", [memory[-1] / memory[0]], 1.2)
+                sides = {"ours": partial(timed, _ROWS, heal), "by hand": partial(timed, _ROWS, by_hand)}
+                ours, theirs = effort.interleave(sides, 25).values()
+                yield compared(f"{name.title()}, 10 million rows, DuckDB", "by hand", ours, theirs, 1.2)
+                memory.append([timed(rows, partial(peak_memory, heal))["KiB"] for rows in (_ROWS // 10, _ROWS)])
+    less, more = max(memory, key=lambda peaks: peaks[1] / peaks[0])
+    yield compared("Their memory", "1 million", {"KiB": [more]}, {"KiB": [less]}, FLAT, "KiB")
 
 
 def _heal(pipeline: dlt.Pipeline, warehouse: Warehouse, package: Package) -> None:
     """Planning and the proof are part of what is timed."""
     Healer(warehouse, _POLICY).apply(survey(pipeline, warehouse, _POLICY, [package]).plan)
-
-
-def _traced(action: Callable[[], object]) -> Reading:
-    tracemalloc.start()
-    try:
-        action()
-        return {"KiB": tracemalloc.get_traced_memory()[1] / 1024}
-    finally:
-        tracemalloc.stop()
 
 
 def _timed(warehouse: Warehouse, table: str, old: str, new: str, rows: int, action: Callable[[], object]) -> Reading:

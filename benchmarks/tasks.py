@@ -1,14 +1,15 @@
 """A healthy load into PostgreSQL as a task of a whole Airflow, beside PipelineTasksGroup."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from airflow_dlt_lineage.testing import local_bigquery
 from benchmarks.airflow_api import AirflowApi
-from benchmarks.measure import Line, at_most, figure, interleave, ratios, require
-from benchmarks.places import POSTGRES, open_place
-from benchmarks.shop import LARGE, NESTED_ROWS_AN_ORDER, NESTED_TABLES
+from benchmarks.measure import Effort, Series, require
+from benchmarks.places import POSTGRES, Place, open_place
+from benchmarks.rows import Row, compared, limited
+from benchmarks.shop import LARGE, NESTED_TABLES
 from demo.local_airflow import ROOT
 from demo.servers import airflow_servers
 from tests.support.servers import free_port
@@ -19,11 +20,10 @@ _DATASETS = {
     "ours_with_store": "ours_with_store",
     "tasks_group_variables_off": "quiet",
 }
-#: Orders, rounds, and the target.
-_CASES = ((2, 3, 0.25), (LARGE, 2, 1.0))
+_OFF, _ON = "Variables off", "Variables on"
 
 
-def run(scratch: Path, repeat: int) -> Iterator[Line]:
+def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     home = scratch / "airflow"
     home.mkdir(exist_ok=True)
     with open_place(POSTGRES, scratch) as place, local_bigquery() as bq:
@@ -39,22 +39,34 @@ def run(scratch: Path, repeat: int) -> Iterator[Line]:
         with airflow_servers(home, bq, free_port(), settings) as servers:
             api = AirflowApi(servers)
             api.wait_for_dags(len(_DATASETS))
-            for dag_id in _DATASETS:
+            for dag_id in [*_DATASETS, "ours", "ours_with_store"]:  # the tables, and Python's compiled files
                 api.run(dag_id, {"orders": 2})
-            for orders, rounds, target in _CASES:
-                yield from _compare(api, orders, rounds * repeat, target)
-                counts = {place.count(dataset, NESTED_TABLES[-1]) for dataset in _DATASETS.values()}
-                require(counts == {8 * orders}, "every side to load every row")
+            yield from _small(partial(_compare, api, place, effort, 2))
+            yield from _large(partial(_compare, api, place, effort, LARGE))
 
 
-def _compare(api: AirflowApi, orders: int, rounds: int, target: float) -> Iterator[Line]:
-    sides = {dag_id: partial(api.run, dag_id, {"orders": orders}) for dag_id in _DATASETS}
-    ours, theirs, stored, quiet = interleave(sides, rounds).values()
-    yield figure(f"{orders * NESTED_ROWS_AN_ORDER:,} nested rows: PipelineTasksGroup", theirs["seconds"], " s")
-    yield figure("  ours", ours["seconds"], " s")
-    yield at_most("  ours / theirs", ratios(ours["seconds"], theirs["seconds"]), target)
-    yield figure("  ours / theirs with Variables off", ratios(ours["seconds"], quiet["seconds"]), "x")
-    yield figure("  ours with a package store / ours", ratios(stored["seconds"], ours["seconds"]), "x")
-    yield figure("  calls to Airflow's API, theirs", theirs["calls"])
-    yield figure("  calls to Airflow's API, theirs with Variables off", quiet["calls"])
-    yield at_most("  calls to Airflow's API, ours", ours["calls"], 10, "")
+def _small(compare: Callable[..., list[Series]]) -> Iterator[Row]:
+    ours, theirs, stored = compare(["ours", "tasks_group_variables_off", "ours_with_store"], 80)
+    yield compared("Small task", _OFF, ours, theirs, 1.0)
+    yield compared("By Airflow's duration", _OFF, ours, theirs, None, "duration")._replace(cpu="")
+    yield compared("With a package store", _OFF, stored, theirs, 1.1)
+    again, asking = compare(["ours", "tasks_group"], 0)
+    yield compared("Small task", _ON, again, asking, 0.25)
+    yield limited("Its API calls", f"{_ON}: {max(asking['calls'])}", [*ours["calls"], *stored["calls"]], 10)
+
+
+def _large(compare: Callable[..., list[Series]]) -> Iterator[Row]:
+    ours, theirs = compare(["ours", "tasks_group_variables_off"], 70)
+    yield compared("Large task", _OFF, ours, theirs, 1.0)
+    again, asking = compare(["ours", "tasks_group"], 0, least=2)
+    yield compared("Large task", _ON, again, asking, 1.0)
+
+
+def _compare(
+    api: AirflowApi, place: Place, effort: Effort, orders: int, dag_ids: list[str], seconds: float, least: int = 3
+) -> list[Series]:
+    sides = {dag_id: partial(api.run, dag_id, {"orders": orders}) for dag_id in dag_ids}
+    results = effort.interleave(sides, seconds, least)
+    counts = {place.count(_DATASETS[dag_id], NESTED_TABLES[-1]) for dag_id in dag_ids}
+    require(counts == {8 * orders}, "every side to load every row")
+    return list(results.values())

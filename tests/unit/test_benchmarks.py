@@ -1,8 +1,12 @@
 """How the benchmarks pair their sides and judge a target. Nothing here is timed."""
 
+import math
 from functools import partial
 
-from benchmarks.measure import at_least, at_most, interleave, ratios, same_count
+import pytest
+
+from benchmarks.measure import Effort
+from benchmarks.rows import HEADER, compared, counted, estimate
 
 
 def test_every_other_round_runs_the_sides_in_reverse():
@@ -12,17 +16,27 @@ def test_every_other_round_runs_the_sides_in_reverse():
         order.append(name)
         return {"turn": len(order)}
 
-    results = interleave({name: partial(side, name) for name in "ab"}, 3)
+    results = Effort().interleave({name: partial(side, name) for name in "ab"}, seconds=0, least=3)
 
     assert "".join(order) == "abbaab"
     assert results == {"a": {"turn": [1, 4, 5]}, "b": {"turn": [2, 3, 6]}}
 
 
-def test_the_median_decides_and_the_spread_is_shown():
-    values = ratios([1, 3, 8], [2, 2, 2])
-    missed = at_most("time", values, 1.1)
-    assert missed.figure == "1.50x (0.500 to 4)"
-    assert str(missed).endswith("MISSED: at most 1.1x")
-    assert at_most("time", values, 1.5).met
-    assert not at_least("speed", values, 2).met
-    assert not same_count("queries", [4, 4, 5], [4, 4, 4]).met
+def test_the_interval_is_students_on_the_logarithms_of_the_pairs():
+    half = 4.303 / math.sqrt(3)  # the logarithms are -1, 0 and 1
+    assert estimate([2 / math.e, 5, 7 * math.e], [2, 5, 7]) == pytest.approx((1, math.exp(-half), math.exp(half)))
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"), [(1.2, "met"), (1.06, "undecided"), (1.04, "undecided"), (0.9, "**missed**")]
+)
+def test_only_the_whole_interval_decides_a_target(limit, verdict):
+    ours, theirs = {"seconds": [2.06, 2.1, 2.14], "cpu": [1, 1, 1]}, {"seconds": [2, 2, 2], "cpu": [2, 2, 2]}
+    row = str(compared("Ours", "theirs", ours, theirs, limit))
+    assert row == f"|Ours|theirs: 2.00 s|1.05x (1.00 to 1.10)|0.500x|3|{limit}x|{verdict}|"
+    assert row.count("|") == HEADER.splitlines()[0].count("|")
+
+
+def test_counts_must_agree_in_every_round():
+    assert counted("queries", "few", [4, 4, 5], [5, 4, 4]).verdict == "**missed**"
+    assert counted("queries", "few", [4, 4], [4, 4]).verdict == "met"
