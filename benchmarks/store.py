@@ -30,7 +30,7 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
         return reading
 
     payload = parking.park(store, large, ["package"])
-    sides = {
+    sides: dict[str, Callable[[], object]] = {
         "copy": partial(shutil.copytree, large / "package", target / "package"),
         "park": partial(parking.park, Folder.at(target), large, ["package"]),
         "fetch": partial(parking.unpack, store, payload, target),
