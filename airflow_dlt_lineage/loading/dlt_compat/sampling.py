@@ -1,11 +1,11 @@
 """Stops each resource of a source after some rows. dlt's own limit leaves out transformers and their parents."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from functools import wraps
 from itertools import takewhile
 from typing import Any
 
-from dlt.extract import DltResource, DltSource
+from dlt.extract import DltSource
 from dlt.extract.items_transform import LimitItem
 
 
@@ -50,15 +50,3 @@ def _copied(item: Any) -> Any:
     if type(item) is dict:
         return {key: _copied(value) for key, value in item.items()}
     return list(map(_copied, item)) if type(item) is list else item
-
-
-def read_once(data: Any) -> Iterator[str]:
-    """The types of the iterators in ``data`` that would go on where a sample ended. dlt rejects a used generator."""
-    if isinstance(data, DltSource):
-        yield from read_once(list(data.resources.extracted))
-    elif isinstance(data, DltResource):
-        yield from read_once(data._parent) if data._pipe.has_parent else read_once(data._pipe.gen)
-    elif isinstance(data, list | tuple):
-        yield from (name for item in data if isinstance(item, DltSource | DltResource) for name in read_once(item))
-    elif isinstance(data, Iterator) and not isinstance(data, Generator):
-        yield type(data).__name__

@@ -1,7 +1,7 @@
 """The entry points for previewing a run."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
 from airflow_dlt_lineage.loading.dlt_compat.interval import unbound_incremental
-from airflow_dlt_lineage.loading.dlt_compat.sampling import read_once
+from airflow_dlt_lineage.loading.dlt_compat.source_parts import iterators_in
 from airflow_dlt_lineage.loading.extract.extraction import normalize
 from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
@@ -50,7 +50,8 @@ def preview(
     """
     if data is None:
         raise ValueError("data is None, so there is nothing to preview. Pass a dlt source, a resource or rows.")
-    if kind := next(read_once(data), None):
+    # dlt itself rejects a generator that has been used
+    if kind := next((type(part).__name__ for part in iterators_in(data) if not isinstance(part, Generator)), None):
         raise ValueError(
             f"data reads from a {kind}, which gives each row once: a preview would use up rows that a run then lacks. "
             "Pass a function or a list."
