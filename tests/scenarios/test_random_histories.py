@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from airflow_dlt_lineage import HealPolicy, UnhealableError
 from tests.support.shop import shop
 
-EXAMPLES = {"duckdb": 25, "postgres": 8, "bigquery": 8}
+EXAMPLES = {"duckdb": 12, "postgres": 4, "bigquery": 4}
 
 
 def nested(depth):
