@@ -1,11 +1,13 @@
 """A new primary key column would double the rows, so the second load is refused on try 1 of 4.
 
-Its package stays pending. To drop it, trigger the DAG with `dlt_pending` set to `set_aside`.
+Open the red task's **Schema heals** tab and give the stored rows a region, or trigger the DAG with the conf that ends
+its log. To see the refusal again afterwards, trigger the DAG with another `dataset`.
 """
 
 from datetime import timedelta
 
 from airflow.sdk import DAG, Param
+from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_dlt_lineage import DltRunWithSchemaHealOperator
 
@@ -21,11 +23,21 @@ params = {
     "dlt_pending": Param("finish", enum=["finish", "set_aside", "set_aside_and_delete", "trust"]),
 }
 
+
+def only_to_set_the_scene(context: dict) -> None:
+    if "dlt_remedy" in context["dag_run"].conf:
+        raise AirflowSkipException("An earlier run has loaded the rows with the old key.")
+
+
 with DAG("refuse_new_key", params=params, default_args=default_args, doc_md=__doc__):
     first = DltRunWithSchemaHealOperator(
-        task_id="first_load", source_kwargs={"rows": [{"id": 1}], "primary_key": ["id"]}
+        task_id="first_load",
+        pre_execute=only_to_set_the_scene,
+        source_kwargs={"rows": [{"id": 1}], "primary_key": ["id"]},
     )
     second = DltRunWithSchemaHealOperator(
-        task_id="second_load", source_kwargs={"rows": [{"id": 1, "region": "eu"}], "primary_key": ["id", "region"]}
+        task_id="second_load",
+        trigger_rule="none_failed",
+        source_kwargs={"rows": [{"id": 1, "region": "eu"}], "primary_key": ["id", "region"]},
     )
     first >> second

@@ -41,7 +41,9 @@ class Servers:
 
     @property
     def passwords(self) -> dict[str, str]:
-        return json.loads((self.home / "simple_auth_manager_passwords.json.generated").read_text())
+        """Another auth manager than the simple one has none until users are added."""
+        file = self.home / "simple_auth_manager_passwords.json.generated"
+        return json.loads(file.read_text()) if file.exists() else {}
 
     def require_running(self) -> None:
         for name, process in self.processes.items():

@@ -34,7 +34,8 @@ def run():
         command("dags", "reserialize")
     [file] = Path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"]).glob("*.py")
     dag = import_module(file.stem).dag
-    return sorted([ti.task_id, ti.state, ti.try_number] for ti in dag.test().get_task_instances())
+    conf = json.loads(os.environ["COMPAT_ARGUMENTS"]).get("conf")
+    return sorted([ti.task_id, ti.state, ti.try_number] for ti in dag.test(run_conf=conf).get_task_instances())
 
 
 def features():

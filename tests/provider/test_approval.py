@@ -48,6 +48,27 @@ def test_rejecting_alters_nothing_and_keeps_the_package(airflow, asked, bq, sele
     assert ended(again) == ("awaiting_input", 2), again.log
     run = approve(airflow, again)
     assert (ended(run), extractions(again) + extractions(run), select(LINEAGE)) == (("success", 2), 0, HEALED)
+    events = airflow.clear(run, "load").tasks["load"].events
+    assert [(event["outcome"], event["try_number"]) for event in events] == [
+        *[("awaiting_approval", 1), ("rejected", 1)],
+        *[("awaiting_approval", 2), ("approved", 2), ("healed", 2)],
+    ]
+    assert events[-1]["approval"]["by"] == "ada"
+    history = "SELECT outcome, detail FROM {0}._dlt_schema_heals WHERE detail LIKE 'The plan%' ORDER BY recorded_at"
+    assert select(history) == [
+        ("rejected", "The plan was rejected by ada."),
+        ("approved", "The plan was approved by ada."),
+    ]
+
+
+def test_a_second_request_for_a_plan_that_is_applied_by_then_ends_as_already_applied(airflow, asked, load, select):
+    second = load("ask", SECOND)
+    approve(airflow, asked)
+
+    run = airflow.answer(second, "load", "Reject")
+
+    assert (ended(run), run.tasks["load"].report["already_applied"]) == (("success", 1), True), run.log
+    assert select(LINEAGE) == HEALED
 
 
 def test_a_plan_that_changed_is_refused_and_a_new_run_shows_it(airflow, asked, load, bq, dataset):
@@ -83,6 +104,7 @@ def test_a_request_names_its_approvers_and_alters_nothing_when_it_times_out(airf
 
     assert (ended(run), run.tasks["load"].report["outcome"], alterations(bq)) == (("failed", 1), "rejected", [])
     assert "Nobody approved the plan in time" in run.log
+    assert run.tasks["load"].events[-1]["refusals"][0]["code"] == "timed_out"
 
 
 def test_a_dry_run_reports_and_stops(load, bq, select):

@@ -43,7 +43,7 @@ def test_relax_column(airflow, dataset, select):
     assert (change["column"], change["before"], change["after"]) == ("email", "STRING REQUIRED", "STRING NULLABLE")
 
 
-def test_a_refusal_fails_on_try_1_and_its_package_can_be_set_aside_from_the_ui(airflow, dataset, select, bq):
+def test_a_refusal_fails_on_try_1_and_its_package_can_be_set_aside_or_remedied(airflow, dataset, select, bq):
     run = airflow.trigger("refuse_new_key", {"dataset": dataset})
 
     assert ended(run, "second_load") == ("failed", 1), run.log
@@ -57,6 +57,10 @@ def test_a_refusal_fails_on_try_1_and_its_package_can_be_set_aside_from_the_ui(a
     run = airflow.trigger("refuse_new_key", {"dataset": dataset, "dlt_pending": "set_aside"})
     assert ended(run, "first_load") == ("success", 1), run.log
     assert select("SELECT id FROM {0}.orders") == [(1,)]
+
+    fill = {"name": "fill", "column": "orders.region", "value": "eu"}
+    run = airflow.trigger("refuse_new_key", {"dataset": dataset, "dlt_remedy": fill})
+    assert (run.state, select("SELECT id, region FROM {0}.orders")) == ("success", [(1, "eu")]), run.log
 
 
 def test_mapped_shops_make_the_downstream_dag_due(airflow, select):

@@ -1,9 +1,10 @@
-"""One Airflow, started as `make ui` starts it, and Chromium."""
+"""One Airflow, started as `make ui` starts it but with the FAB auth manager, and Chromium."""
 
 import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +19,10 @@ ROOT = Path(__file__).parents[2]
 SETTINGS = {
     "AIRFLOW__CORE__DAGS_FOLDER": Path(__file__).with_name("dags"),
     "AIRFLOW__API__AUTO_REFRESH_INTERVAL": 600,
-    "AIRFLOW__CORE__AUTH_MANAGER": "tests.ui.auth.PerDagAuthManager",
-    "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,accountant:viewer,auditor:viewer",
+    "AIRFLOW__CORE__AUTH_MANAGER": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager",
+    "AIRFLOW__FAB__AUTH_RATE_LIMITED": "false",
 }
+PASSWORD = "only for these tests"
 LOOPBACK_ONLY = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
@@ -34,7 +36,6 @@ PATIENCE_MS = 180_000
 @dataclass(frozen=True)
 class Airflow:
     url: str
-    passwords: dict[str, str]
     bigquery_url: str
     home: Path
     process: psutil.Process
@@ -44,7 +45,7 @@ class Airflow:
         headers = {"Connection": "close"}
         if user:
             with self.client() as anonymous:
-                token = anonymous.post("/auth/token", json={"username": user, "password": self.passwords[user]})
+                token = anonymous.post("/auth/token", json={"username": user, "password": PASSWORD})
             headers["Authorization"] = f"Bearer {token.json()['access_token']}"
         return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE_MS / 1000, trust_env=False)
 
@@ -65,11 +66,9 @@ def airflow(chromium, tmp_path_factory):
         printed = log.read_text()
         assert process.poll() is None, printed
         facts = dict(re.findall(r"^(\w+) {2,}(\S+)$", printed, re.MULTILINE))
-        passwords = dict(re.findall(r"^Login +(\w+) / (\S+)$", printed, re.MULTILINE))
-        started = Airflow(
-            facts["Airflow"], passwords, facts["BigQuery"], Path(facts["Logs"]), psutil.Process(process.pid)
-        )
-        yield started
+        environ = os.environ | {name: str(value) for name, value in SETTINGS.items()} | {"AIRFLOW_HOME": facts["Logs"]}
+        subprocess.run([sys.executable, "-m", "tests.ui.users"], cwd=ROOT, env=environ, check=True, timeout=300)
+        yield Airflow(facts["Airflow"], facts["BigQuery"], Path(facts["Logs"]), psutil.Process(process.pid))
         if process.poll() is None:
             process.send_signal(signal.SIGINT)
             process.wait(120)
@@ -89,7 +88,12 @@ def browser(chromium):
 @pytest.fixture
 def page(browser, airflow, tmp_path):
     """Signed out. A picture of it is left in ``tmp_path``."""
-    options = {"viewport": {"width": 1360, "height": 860}, "locale": "en-US", "reduced_motion": "reduce"}
+    options = {
+        "viewport": {"width": 1360, "height": 860},
+        "locale": "en-US",
+        "timezone_id": "UTC",
+        "reduced_motion": "reduce",
+    }
     with browser.new_context(base_url=airflow.url, **options) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()

@@ -3,6 +3,7 @@
 import re
 import signal
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 from tests.support.servers import wait_for
 from tests.support.shop import TABLES, orders, shop
 from tests.support.sites import Site
+from tests.ui.conftest import PASSWORD
 
 PAGE, API = "/schema-heals/", "/schema-heals/api/heals"
 
@@ -18,8 +20,8 @@ PAGE, API = "/schema-heals/", "/schema-heals/api/heals"
 def sign_in(page, airflow, user):
     page.goto("/")
     page.locator("[name=username]").fill(user)
-    page.locator("[name=password]").fill(airflow.passwords[user])
-    page.get_by_role("button", name="Sign in").click()
+    page.locator("[name=password]").fill(PASSWORD)
+    page.get_by_role("button", name=re.compile("sign in", re.IGNORECASE)).click()
     expect(page.get_by_role("button", name="Browse")).to_be_visible()
 
 
@@ -67,28 +69,101 @@ def open_history(page):
 
 def listed(airflow, user="admin", **filters):
     with airflow.client(user) as api:
-        return [entry["dag_id"] for entry in api.get(API, params=filters).json()["entries"]]
+        return list(dict.fromkeys(entry["dag_id"] for entry in api.get(API, params=filters).json()["entries"]))
+
+
+def key_of(task):
+    _, _, dag_id, _, run_id, _, task_id = task.split("/")
+    return {"dag_id": dag_id, "run_id": run_id, "task_id": task_id}
 
 
 @pytest.fixture(scope="module")
 def warehouse(airflow, tmp_path_factory):
-    """Both datasets, as plain dlt loaded them before the source changed."""
-    folder = tmp_path_factory.mktemp("pipelines")
-    Site("bigquery", airflow.bigquery_url, folder, "billing").plain(shop([{"id": 1}], "delete-insert"))
-    return Site("bigquery", airflow.bigquery_url, folder, "shop").plain(shop(orders(range(2, 42))))
+    """As plain dlt loaded it before the source changed."""
+    return Site("bigquery", airflow.bigquery_url, tmp_path_factory.mktemp("p"), "shop").plain(
+        shop(orders(range(2, 42)))
+    )
 
 
-def test_read_a_refusal_then_reject_clear_approve_and_see_the_heal(page, airflow, warehouse, tmp_path):
+@pytest.fixture(scope="module")
+def billing(airflow, tmp_path_factory):
+    site = Site("bigquery", airflow.bigquery_url, tmp_path_factory.mktemp("p"), "billing")
+    return site.plain(shop([{"id": 1}, {"id": 2}], "delete-insert"))
+
+
+@pytest.fixture(scope="module")
+def refused(airflow, billing):
+    api = airflow.client("admin")
+    wait_for("billing to be parsed", lambda: api.get("/api/v2/dags/billing").is_success)
+    run = api.post("/api/v2/dags/billing/dagRuns", json={"logical_date": None}).json()["dag_run_id"]
+    task = f"/dags/billing/runs/{run}/tasks/load"
+    assert ended(api, task) == ("failed", 1)
+    return task
+
+
+def test_only_an_approver_who_may_edit_the_dag_can_choose_and_only_from_the_page(airflow, refused):
+    clients = {user: airflow.client(user) for user in (None, "viewer", "admin", "accountant")}
+    key, editor = key_of(refused), clients["accountant"]
+    tabs = {user: client.get(f"{PAGE}task", params=key).text for user, client in clients.items()}
+    assert [user for user, tab in tabs.items() if "Show the plan" in tab] == ["accountant"]
+    assert ("right to edit" in tabs["viewer"], "approvers may choose" in tabs["admin"]) == (True, True)
+    offers = editor.get(API).json()["entries"][0]["report"]["offers"]
+    ids = {offer["conf"]["name"]: offer["conf"]["refusal"] for offer in offers}
+    form = {"try": "1", "remedy-0": ids["fill"], f"value-{ids['fill']}": "eu"}
+
+    def review(client, headers=None, **changed):
+        return client.post(f"{PAGE}review", params=key, data=form | changed, headers=headers)
+
+    assert [review(client).status_code for client in clients.values()] == [401, 403, 403, 200]
+    assert [review(editor, **{"remedy-0": ids["refresh"]}).status_code, review(editor, **{"try": "0"}).status_code] == [
+        422,
+        409,
+    ]
+    assert editor.post(f"{PAGE}review", params=key | {"dag_id": "shop"}, data=form).status_code == 403
+    ticket = {"ticket": re.search('name="ticket" value="(.*?)"', review(editor).text)[1]}
+    denied = [
+        *(clients[user].post(f"{PAGE}confirm", data=ticket) for user in (None, "viewer", "admin")),
+        editor.post(f"{PAGE}confirm", data=form | key),
+        editor.post(f"{PAGE}confirm", data=ticket, headers={"Sec-Fetch-Site": "cross-site"}),
+    ]
+    assert [answer.status_code for answer in denied] == [401, 403, 403, 403, 403]
+    assert ended(clients["admin"], refused) == ("failed", 1)
+
+
+def test_choose_a_remedy_and_watch_the_task_turn_green(page, airflow, refused, billing, tmp_path):
+    value = "<b>O'Neil</b> {{ 7 * 7 }}"
+    sign_in(page, airflow, "accountant")
+    tab = open_tab(page, refused)
+    expect(tab.locator(".refusal")).to_contain_text("billing.orders.region the primary key is new")
+    expect(tab.locator(".remedies > li").first).to_contain_text("SET `region` = '<value>'")
+    expect(tab.locator(".remedies > li").last).to_contain_text("This loses every stored row")
+    expect(tab.get_by_role("radio")).to_have_count(1)
+    tab.get_by_role("button", name="Show the plan").click()
+    expect(tab.get_by_role("alert")).to_contain_text("Type a value")
+    tab.get_by_role("textbox").fill(value)
+    page.screenshot(path=tmp_path / "refusal.png")
+    tab.get_by_role("button", name="Show the plan").click()
+    expect(tab.get_by_text(f"policy=HealPolicy(fill_columns={{'orders.region': {value!r}}})")).to_be_visible()
+    planned, ticket = tab.locator("pre").first.inner_text(), tab.locator("[name=ticket]").input_value()
+    page.screenshot(path=tmp_path / "review.png")
+
+    with page.expect_event("load"):
+        tab.get_by_role("button", name="Confirm and run again").click()
+
+    assert airflow.client("accountant").post(f"{PAGE}confirm", data={"ticket": ticket}).status_code == 409
+    expect(tab.get_by_role("status")).to_have_text("Task success")
+    expect(tab.locator(".badge")).to_have_text(["Healed", "Remedy chosen", "Refused"])
+    expect(tab.locator("summary").nth(1)).to_contain_text("by accountant")
+    assert tab.locator(".entry").first.locator("pre").last.inner_text() == planned
+    assert sorted((row["id"], row["region"]) for row in billing.table("orders")) == [(1, value), (1, "eu"), (2, value)]
+    assert ended(airflow.client("admin"), refused.replace("load", "after"))[0] == "success"
+    page.screenshot(path=tmp_path / "remedied.png")
+
+
+def test_reject_clear_approve_and_see_the_heal(page, airflow, warehouse, tmp_path):
     sign_in(page, airflow, "admin")
     api = airflow.client("admin")
-    asking, failing = trigger(page, api, "shop"), trigger(page, api, "billing")
-
-    assert ended(api, failing) == ("failed", 1)
-    tab = open_tab(page, failing)
-    expect(tab.locator(".badge")).to_have_text("Refused")
-    expect(tab.locator(".refusal").first).to_contain_text("billing.orders.region the primary key is new")
-    expect(tab.locator(".refusal").first).to_contain_text("Add the column")
-    page.screenshot(path=tmp_path / "refusal.png")
+    asking = trigger(page, api, "shop")
 
     wait_until_asked(airflow, 1)
     tab = open_tab(page, asking)
@@ -100,7 +175,7 @@ def test_read_a_refusal_then_reject_clear_approve_and_see_the_heal(page, airflow
     assert ended(api, asking) == ("failed", 1)
     assert "_dlt_root_id" not in warehouse.columns("orders__items")
 
-    expect(open_tab(page, asking).locator(".badge")).to_have_text("Rejected")
+    expect(open_tab(page, asking).locator(".badge")).to_have_text(["Rejected", "Approval asked"])
     page.get_by_role("button", name="to clear").click()
     page.get_by_role("dialog").get_by_role("button", name="Confirm").click()
     wait_until_asked(airflow, 2)
@@ -114,7 +189,9 @@ def test_read_a_refusal_then_reject_clear_approve_and_see_the_heal(page, airflow
 
     page.goto("/")
     history = open_history(page)
-    expect(history.locator(".badge")).to_have_text(["Healed", "Refused"])
+    expect(history.locator(".badge")).to_have_text(
+        ["Healed", "Approved", "Approval asked", "Rejected", "Approval asked", "Healed", "Remedy chosen", "Refused"]
+    )
     heal = history.locator(".entry").first
     expect(heal).to_contain_text("Approved by admin")
     expect(heal).to_contain_text("Task success")
@@ -135,6 +212,11 @@ def test_the_page_filters_follows_the_theme_and_loads_only_its_own_files(page, a
     page.evaluate("document.documentElement.classList.replace('dark', 'light')")  # as Airflow's own switch does
     expect(history.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
 
+    stamp = history.locator("time").first
+    in_tokyo = datetime.fromisoformat(stamp.get_attribute("datetime")) + timedelta(hours=9)
+    page.evaluate("""localStorage.setItem("timezone", '"Asia/Tokyo"')""")  # as Airflow's own setting does
+    expect(stamp).to_have_text(f"{in_tokyo:%Y-%m-%d %H:%M:%S} GMT+9")
+
     history.get_by_label("Outcome").select_option("Refused")
     history.get_by_role("button", name="Filter").click()
     expect(history.locator(".task")).to_have_text(["billing / load"])
@@ -143,9 +225,14 @@ def test_the_page_filters_follows_the_theme_and_loads_only_its_own_files(page, a
     expect(page.get_by_role("button", name="to clear")).to_be_visible()
 
     assert {url.startswith(airflow.url + PAGE) for url in requested} == {True}
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(PAGE)
+    page.evaluate("document.querySelectorAll('details').forEach((entry) => (entry.open = true))")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.screenshot(path=tmp_path / "phone.png", full_page=True)
     assert listed(airflow, days=1) == ["shop", "billing"]
     assert listed(airflow, q="ITEMS__parts") == listed(airflow, dag_id="shop") == listed(airflow, limit=1) == ["shop"]
-    assert listed(airflow, q="region") == listed(airflow, offset=1) == ["billing"]
+    assert listed(airflow, q="region") == listed(airflow, offset=5) == ["billing"]
     assert airflow.client("admin").get(API, params={"outcome": "nice"}).json()["detail"].startswith("outcome: ")
 
 
@@ -154,19 +241,16 @@ def test_signed_out_or_without_access_there_is_nothing(page, airflow):
     task = {name: entry[name] for name in ("dag_id", "run_id", "task_id")}
     about_shop = [(PAGE, {"dag_id": "shop"}), (API, {"dag_id": "shop"}), (f"{PAGE}task", task)]
 
-    for user, status in (("admin", 200), (None, 401), ("accountant", 403), ("auditor", 403)):
+    for user, status in (("viewer", 200), (None, 401), ("accountant", 403), ("auditor", 403)):
         with airflow.client(user) as api:
             for path, query in about_shop + [(PAGE, {}), (API, {})] * (user is None):
                 answer = api.get(path, params=query)
-                assert (answer.status_code, "orders__items" in answer.text) == (status, user == "admin")
+                assert (answer.status_code, "orders__items" in answer.text) == (status, user == "viewer")
     assert (listed(airflow, "accountant"), listed(airflow, "auditor")) == (["billing"], [])
 
     page.goto(PAGE)
     expect(page.locator("main")).to_have_text("Sign in to Airflow to see schema heals.")
-    sign_in(page, airflow, "accountant")
-    history = open_history(page)
-    expect(history.locator(".task")).to_have_text(["billing / load"])
-    expect(history.get_by_label("DAG").locator("option")).to_have_text(["All DAGs", "billing"])
+    assert re.findall(r'<option value="(billing|shop)"', airflow.client("accountant").get(PAGE).text) == ["billing"]
 
 
 def test_it_listens_on_loopback_only_and_ctrl_c_leaves_nothing_behind(airflow):

@@ -12,6 +12,7 @@ import pytest
 from airflow_dlt_lineage.provider.ui.entries import Entry
 from airflow_dlt_lineage.provider.ui.pages import render
 
+KEY = {"query": "dag_id=d"}
 HOSTILE = "\"'><img src=x onerror=alert(1)>{{ 7 * 7 }}"
 
 
@@ -36,7 +37,9 @@ def entry(value, **task):
 
 
 def shown(value, **task):
-    return Parsed(render("task", entries=[entry(value, **task)]))
+    return Parsed(
+        render("task", entries=[entry(value, **task)], key=KEY, state="failed", denial=None, form={}, problem="")
+    )
 
 
 def fill(table, parent):

@@ -1,1 +1,1 @@
-"""The "Schema heals" page. It reads the reports that tasks push as XComs, and never a warehouse."""
+"""The "Schema heals" page. It reads the reports that tasks leave in Airflow's database, and never a warehouse."""

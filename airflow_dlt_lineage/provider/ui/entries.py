@@ -1,10 +1,10 @@
-"""A task instance's report, as the page reads it. Any task may push an XCom, so its shape is checked."""
+"""A report, as the page reads it. Any task may write an XCom or its own state, so its shape is checked."""
 
 import json
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator, model_validator
 
 #: The newest format of report that this page reads.
 FORMAT_VERSION = 1
@@ -13,11 +13,17 @@ OUTCOMES = {
     "healed": "Healed",
     "notice": "Notice",
     "awaiting_approval": "Awaiting approval",
+    "asked": "Approval asked",
+    "approved": "Approved",
     "refused": "Refused",
+    "chosen": "Remedy chosen",
     "rejected": "Rejected",
+    "timed_out": "Timed out",
+    "already_applied": "Already applied",
     "dry_run": "Dry run",
     "failed": "Failed",
 }
+MOVED_ON = "Nothing was changed: someone has chosen already, or the task has been cleared or has run again."
 
 
 class Change(BaseModel):
@@ -61,10 +67,58 @@ class Heal(Plan):
     bytes_billed: int = 0
 
 
+class ColumnType(BaseModel):
+    sql: str
+    family: str
+    scale: int | None = None
+    size: int | None = None
+    zoned: bool = False
+
+
+class Blank(BaseModel):
+    type: ColumnType
+    escapes: dict[str, str]
+
+
 class Remedy(BaseModel):
+    name: str = "by_hand"
     summary: str
     sql: list[str] = []
     loses: str | None = None
+    policy: dict[str, Any] = {}
+    takes: Blank | None = None
+
+
+class User(BaseModel):
+    id: str
+    name: str
+
+
+class Conf(BaseModel):
+    name: str
+    column: str | None = None
+    refusal: str
+
+
+class Offer(BaseModel):
+    #: Positions, in the report and in that refusal.
+    refusal: int
+    remedy: int
+    conf: Conf
+    barred: str | None = None
+    approvers: list[User] = []
+
+
+class Chosen(BaseModel):
+    name: str
+    column: str | None = None
+    value: Any = None
+    cause: str = ""
+    sql: list[str] = []
+    loses: str | None = None
+    line: str | None = None
+    via: str
+    by: str | None = None
 
 
 class Notice(BaseModel):
@@ -77,6 +131,7 @@ class Notice(BaseModel):
 class Refusal(BaseModel):
     cause: str
     way_out: str
+    code: str = "other"
     table: str | None = None
     column: str | None = None
     sql: list[str] = []
@@ -85,10 +140,20 @@ class Refusal(BaseModel):
 
 class Approval(BaseModel):
     by: str
+    at: datetime | None = None
+
+    @field_validator("at", mode="wrap")
+    @classmethod
+    def _if_known(cls, value: Any, parse: Any) -> Any:
+        try:
+            return parse(value)
+        except ValidationError:
+            return None
 
 
 class Report(BaseModel):
     outcome: str
+    try_number: int | None = None
     pipeline: str | None = None
     dataset: str | None = None
     error: str | None = None
@@ -99,6 +164,30 @@ class Report(BaseModel):
     approval: Approval | None = None
     incomplete_tables: list[str] = []
     truncated: bool = False
+    offers: list[Offer] = []
+    after_remedy: list[int] = []
+    chosen: list[Chosen] = []
+    remarks: list[str] = []
+    already_applied: bool = False
+
+    @model_validator(mode="after")
+    def _without_stray_offers(self) -> Self:
+        """A report that was cut may have lost an offer's refusal."""
+        places = {(n, m) for n, refusal in enumerate(self.refusals) for m in range(len(refusal.remedies))}
+        self.offers = [offer for offer in self.offers if (offer.refusal, offer.remedy) in places]
+        return self
+
+    def offer(self, refusal: int, remedy: int) -> Offer | None:
+        return next((offer for offer in self.offers if (offer.refusal, offer.remedy) == (refusal, remedy)), None)
+
+    def open_offers(self, refusal: int) -> list[Offer]:
+        return [offer for offer in self.offers if offer.refusal == refusal and not offer.barred]
+
+    @property
+    def can_be_remedied(self) -> bool:
+        """Nobody confirms SQL that was cut, and a remedy for some of the refusals would change nothing."""
+        first_met = [position for position in range(len(self.refusals)) if position not in self.after_remedy]
+        return bool(first_met) and all(map(self.open_offers, first_met)) and not self.truncated
 
     @property
     def proposal(self) -> Plan | None:
@@ -122,6 +211,10 @@ class Entry(BaseModel):
     task_id: str
     map_index: int
     task_state: str | None
+    #: The task instance's latest try.
+    task_try: int | None = None
+    #: It is an event of the timeline, and not an XCom.
+    is_lasting: bool = False
     at: datetime
     report: Report | None = None
     #: Why there is no report to show.
@@ -129,13 +222,15 @@ class Entry(BaseModel):
 
     @classmethod
     def read(cls, value: Any, **task: Any) -> "Entry":
-        """``value`` is an XCom as the database holds it. It is never deserialized into a class that it names."""
+        """``value`` is as the database holds it. It is never deserialized into a class that it names."""
         try:
             document = json.loads(value) if isinstance(value, str) else value
         except ValueError:
             document = value
-        if isinstance(document, str):
-            return cls(**task, unreadable="The report is kept in a custom XCom backend, which this page does not read.")
+        if isinstance(document, str) or (task.get("is_lasting") and "outcome" not in str(document)):
+            backend = "state" if task.get("is_lasting") else "XCom"
+            why = f"The report is kept in a custom {backend} backend, which this page does not read."
+            return cls(**task, unreadable=why)
         version = document.get("format_version") if isinstance(document, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             why = f"The report has format version {version}. Upgrade airflow-dlt-lineage on the API server."
@@ -143,23 +238,38 @@ class Entry(BaseModel):
         try:
             return cls(**task, report=Report.model_validate(document))
         except ValidationError:
-            return cls(**task, unreadable="This XCom does not have the form of a report.")
+            return cls(**task, unreadable="This does not have the form of a report.")
 
     @property
     def outcome(self) -> str:
         """A try that only loads, after an earlier one healed, counts as healed."""
         if not self.report:
             return "unreadable"
+        if self.report.already_applied:
+            return "already_applied"
+        if any(refusal.code == "timed_out" for refusal in self.report.refusals):
+            return "timed_out"
+        if self.report.outcome == "awaiting_approval" and self.is_lasting and not self._stands("awaiting_input"):
+            return "asked"
         if self.report.outcome == "loaded" and (self.report.heals or self.report.notices):
             return "healed" if self.report.heals else "notice"
         return self.report.outcome
 
+    @property
+    def can_be_remedied(self) -> bool:
+        return self.is_lasting and self._stands("failed") and bool(self.report and self.report.can_be_remedied)
+
+    def _stands(self, state: str) -> bool:
+        return bool(self.report) and (self.task_state, self.task_try) == (state, self.report and self.report.try_number)
+
     def matches(self, outcome: str, text: str) -> bool:
         """With no ``outcome``, failures that have nothing to do with a schema are left out."""
         report = self.report or Report(outcome="")
-        if outcome not in ("", self.outcome) or (not outcome and self.outcome == "failed" and not report.heals):
+        own = ("", self.outcome, *(["rejected"] if self.outcome == "timed_out" else ()))
+        if outcome not in own or (not outcome and self.outcome == "failed" and not report.heals):
             return False
-        names = [self.task_id, report.pipeline, report.dataset]
+        names = [self.dag_id, self.run_id, self.task_id, report.pipeline, report.dataset]
+        names += [chosen.column for chosen in report.chosen]
         names += [f"{change.dataset}.{change.table}.{change.column or ''}" for change in report.changes]
         names += [f"{about.table or ''}.{about.column or ''}" for about in report.refusals]
         names += [f"{notice.table}.{notice.column or ''}" for notice in report.notices]

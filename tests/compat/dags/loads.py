@@ -33,6 +33,12 @@ with new_dag("loads", retries=3) as dag:
         >> load("healed", "shop", [2, 3], "delete-insert", policy=HealPolicy(preflight=False))
         >> load("refused", "shop", [3], "upsert")
     )
+    load("old_key", "keys", [1], "delete-insert") >> DltRunWithSchemaHealOperator(
+        task_id="new_key",
+        source=lambda: shop([{"id": 2, "region": "us"}], "delete-insert", primary_key=["id", "region"]),
+        pipeline_name="keys",
+        dataset_name=f"{DATASET}_keys",
+    )
     load("transient", "flaky", [1], package_store=ARGUMENTS["store"])
     load("crashed", "crashed", [1], post_execute=crash_once)
     if not compat.CAN_AWAIT_INPUT:

@@ -1,5 +1,6 @@
 """A load that asks before it heals a chain three deep, and one that is refused. The test loads the first batches."""
 
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 
 from airflow_dlt_lineage import DltRunWithSchemaHealOperator, HealPolicy
@@ -27,6 +28,12 @@ with DAG("shop"):
     )
 
 with DAG("billing"):
-    DltRunWithSchemaHealOperator(
-        task_id="load", source=orders_with_new_key, pipeline_name="billing", dataset_name="billing", retries=3
+    load = DltRunWithSchemaHealOperator(
+        task_id="load",
+        source=orders_with_new_key,
+        pipeline_name="billing",
+        dataset_name="billing",
+        retries=3,
+        approvers=[{"id": "3", "name": "accountant"}],
     )
+    load >> EmptyOperator(task_id="after")

@@ -1,0 +1,44 @@
+"""Turns the form of a refusal's remedies into choices. The task checks them again before it uses any."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_dlt_lineage.model.refusal import Remedy
+from airflow_dlt_lineage.provider.remedies.blanks import describe_choice
+from airflow_dlt_lineage.provider.ui.entries import Change, Report
+
+MAX_VALUE = 1000
+
+
+@dataclass(frozen=True)
+class Picked:
+    #: As in a run's conf.
+    choices: list[dict[str, Any]]
+    #: As in a report.
+    described: list[dict[str, Any]]
+    #: What the task's own policy changes along with them.
+    other_changes: list[Change]
+
+
+def picked(report: Report, form: Mapping[str, str]) -> Picked:
+    """Raises ``ValueError`` with words for the user."""
+    choices, described = [], []
+    for position, refusal in enumerate(report.refusals):
+        offers = {offer.conf.refusal: offer for offer in report.open_offers(position)}
+        if not (offer := offers.get(form.get(f"remedy-{position}", ""))):
+            if position in report.after_remedy:
+                continue
+            raise ValueError("Pick a remedy for each refusal.")
+        conf, remedy = offer.conf.model_dump(exclude_none=True), refusal.remedies[offer.remedy]
+        value = form.get(f"value-{offer.conf.refusal}", "") if remedy.name == "fill" else None
+        if value is not None and not 0 < len(value) <= MAX_VALUE:
+            raise ValueError(f"Type a value for {offer.conf.column}, of {MAX_VALUE:,} characters at most.")
+        try:
+            described.append(describe_choice(conf, value, refusal.cause, Remedy(**remedy.model_dump())))
+        except ValueError as error:
+            raise ValueError(f"{offer.conf.column}: {error}.") from None
+        choices.append(conf if value is None else conf | {"value": value})
+    refused = {((refusal.table or "").rpartition(".")[2], refusal.column) for refusal in report.refusals}
+    changes = report.plan.changes if report.plan and all(choice["line"] for choice in described) else []
+    return Picked(choices, described, [change for change in changes if (change.table, change.column) not in refused])
