@@ -12,6 +12,10 @@ from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.model.values import Sql, Value
 
 _MODES = ("apply", "ask", "dry_run")
+#: The remedies that a task can carry out by itself. The first change nothing until their plan is applied.
+PLANNED = ("fill", "rename", "convert", "widen", "raise_limit", "recreate")
+ON_PENDING = ("set_aside", "set_aside_and_delete", "trust")
+REMEDIES = (*PLANNED, "relax", "allow", *ON_PENDING, "refresh")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +88,13 @@ class HealPolicy:
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise ValueError(f"HealPolicy({name}={getattr(self, name)!r}): expected {expected}")
+
+
+def checked_remedies(names: Sequence[str] | None) -> Sequence[str] | None:
+    """An operator's ``allow_remedies``."""
+    if names is not None and not (isinstance(names, list | tuple | set) and all(name in REMEDIES for name in names)):
+        raise ValueError(f"allow_remedies={names!r}: expected a list from {', '.join(REMEDIES)}")
+    return names
 
 
 def unqualified(patterns: Iterable[str], table: TableRef) -> list[str]:

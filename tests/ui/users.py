@@ -4,7 +4,7 @@ from airflow.providers.fab.auth_manager.cli_commands.utils import get_applicatio
 
 from tests.ui.conftest import PASSWORD
 
-READS = ("Website", "DAG Runs", "Task Instances", "XComs", "HITL Detail", "DAG Versions")
+READS = ("Website", "Plugins", "DAG Runs", "Task Instances", "XComs", "HITL Detail", "DAG Versions")
 BILLING = [("can_read", "DAG:billing"), ("can_edit", "DAG:billing"), ("can_edit", "DAG Runs")]
 ROLES = {
     "Billing": [*BILLING, ("can_edit", "Task Instances"), *(("can_read", name) for name in READS)],

@@ -13,7 +13,7 @@ from airflow_dlt_lineage.provider.operators.state import TaskState
 from airflow_dlt_lineage.provider.reporting import prose
 
 _REJECT = "Reject"
-_KEPT = "This task did not apply it, and has dropped no data."
+_KEPT = "This task did not apply it."
 
 
 class Rejected(UnhealableError):

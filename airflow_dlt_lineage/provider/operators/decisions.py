@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from airflow_dlt_lineage.provider.operators.approval import Approval, Request
     from airflow_dlt_lineage.provider.remedies.in_effect import Remedies
 
-_NOT_NEEDED = "{} That changed nothing: the plan was already applied, by another run or by hand, or is not needed now."
+_NOT_NEEDED = "No approval was needed any more: the plan is already applied, or the load no longer needs it."
 
 
 class Decisions:
@@ -26,7 +26,7 @@ class Decisions:
         self._task, self._context, self._state, self._own = task, context, state, policy
         self._unrecorded: list[Decision] = []
         self._is_granted = False
-        self._no: Decision | None = None
+        self._no: UnhealableError | None = None
         self.remedies: Remedies | None = None
         #: What the task must wait for, once ``resolve`` has raised.
         self.request: Request | None = None
@@ -54,10 +54,13 @@ class Decisions:
 
     def hear(self, answer: Mapping[str, Any]) -> None:
         """After a no, the task still looks whether it needs what was asked: another run may have applied it."""
+        from airflow_dlt_lineage.provider.operators.approval import rejection
+
         decision = self._approval.answer(**answer)
         self._unrecorded.append(decision)
         if decision.is_a_no:
-            self._no = decision
+            self._no = rejection(decision, of_a_conf=self._has_conf)
+            self._state.keep(report.build("rejected", [], **report.describe_error(self._no, {})))
         else:
             self._is_granted = True
             plan = {"changes": [], "sql": list(decision.sql)}
@@ -65,11 +68,11 @@ class Decisions:
 
     def resolve(self, error: UnhealableError, place: str, dataset: str | None = None) -> None:
         """Returns if remedies were chosen for all of ``error``, and are now in effect. Raises if the try must stop."""
-        from airflow_dlt_lineage.provider.operators.approval import Request, rejection
+        from airflow_dlt_lineage.provider.operators.approval import Request
         from airflow_dlt_lineage.provider.remedies.in_effect import fingerprint
 
         if self._no:
-            raise rejection(self._no, of_a_conf=self._has_conf) from None
+            raise self._no from None
         if isinstance(error, ApprovalNeeded):
             self._ask(Request.for_plan(error.plan), error)
         remedies = self._remedies()
@@ -100,7 +103,7 @@ class Decisions:
         if self.request and self.request.remedies:
             facts |= {"chosen": list(self.request.remedies), "plan": None}
         if self._no and is_done:
-            facts |= {"already_applied": True, "remarks": [_NOT_NEEDED.format(self._no.detail)]}
+            facts |= {"already_applied": True, "remarks": [_NOT_NEEDED]}
         return facts
 
     def wait(self, subject: str, method_name: str) -> NoReturn:
@@ -108,7 +111,7 @@ class Decisions:
         compat.await_input(
             self._context["ti"],
             subject=subject,
-            body=f"{self.request.body}Rejecting alters nothing and drops no data.",
+            body=f"{self.request.body}If you reject it, this task applies none of it.",
             options=self.request.options,
             assigned_users=self._task.approvers or (),
             timeout=self._task.approval_timeout,

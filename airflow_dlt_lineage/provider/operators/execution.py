@@ -100,7 +100,7 @@ class Execution:
         task.operator_extra_links = [link for link in task.operator_extra_links if links.is_filled(link, result)]
         if event := report.last_event(full):
             self._state.keep(event)
-        if event or self._heals:
+        if event or self._heals or outcome != "loaded":
             self._context["ti"].xcom_push(key=links.XCOM_KEY, value=result)
         self._audience.ended(full, result)
         return full

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import HealPolicy, checked_remedies
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting import assets
 from airflow_dlt_lineage.provider.reporting.callbacks import Callbacks, listed
@@ -13,15 +13,6 @@ from airflow_dlt_lineage.recovery.decide import OnPending
 
 def configured_store() -> str | None:
     return compat.conf.get("dlt_lineage", "package_store", fallback=None) or None
-
-
-def checked_remedies(names: Sequence[str] | None) -> Sequence[str] | None:
-    if names is not None:
-        from airflow_dlt_lineage.provider.remedies.offers import NAMES
-
-        if not isinstance(names, list | tuple | set) or not all(name in NAMES for name in names):
-            raise ValueError(f"allow_remedies={names!r}: expected a list from {', '.join(NAMES)}")
-    return names
 
 
 class DltTask(compat.BaseOperator):

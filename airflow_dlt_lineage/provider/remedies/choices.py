@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_dlt_lineage.model.policy import REMEDIES
 from airflow_dlt_lineage.provider.operators.state import CHOICE_VERSION, CONF_KEY, TaskState
-from airflow_dlt_lineage.provider.remedies.offers import NAMES, Offer
+from airflow_dlt_lineage.provider.remedies.offers import Offer
 
 _KEYS = ("name", "column", "value", "refusal")
 
@@ -82,8 +83,8 @@ def _problem(entry: Any) -> str | None:
         return 'expected {"name": …, "column": …}, or a list of such'
     if unknown := [key for key in entry if key not in _KEYS]:
         return f"it has the key {json.dumps(unknown[0])}, and the keys are {', '.join(_KEYS)}"
-    if (name := entry.get("name")) not in NAMES:
-        return f"its name must be one of {', '.join(NAMES)}"
+    if (name := entry.get("name")) not in REMEDIES:
+        return f"its name must be one of {', '.join(REMEDIES)}"
     if not all(isinstance(entry[key], str) and entry[key] for key in ("column", "refusal") if key in entry):
         return "its column and its refusal must be text"
     if name == "fill" and not isinstance(entry.get("value"), str | int | float | dict | list):

@@ -8,13 +8,13 @@ from typing import Any
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.attempt import Decision
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import ON_PENDING, PLANNED, HealPolicy
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.state import CONF_KEY, TaskState
 from airflow_dlt_lineage.provider.remedies import blanks
 from airflow_dlt_lineage.provider.remedies.matching import Match, Matcher
-from airflow_dlt_lineage.provider.remedies.offers import ON_PENDING, PLANNED, amended
+from airflow_dlt_lineage.provider.remedies.offers import amended
 from airflow_dlt_lineage.provider.reporting import prose
 
 log = logging.getLogger(__name__)

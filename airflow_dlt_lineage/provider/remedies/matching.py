@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import ON_PENDING, HealPolicy
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.provider.operators.state import CONF_KEY, TaskState
 from airflow_dlt_lineage.provider.remedies import blanks
 from airflow_dlt_lineage.provider.remedies.choices import Choice, Chosen, UnusableChoice, chosen_for
-from airflow_dlt_lineage.provider.remedies.offers import ON_PENDING, Offer, offers_of
+from airflow_dlt_lineage.provider.remedies.offers import Offer, offers_of
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
 
 #: Arguments that decide where a dlt task loads.

@@ -7,14 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from airflow_dlt_lineage.model.policy import HealPolicy, last_part, names_column
+from airflow_dlt_lineage.model.policy import REMEDIES, HealPolicy, last_part, names_column
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 from airflow_dlt_lineage.model.schema import TableRef
 
-#: These change nothing until their plan is applied.
-PLANNED = ("fill", "rename", "convert", "widen", "raise_limit", "recreate")
-ON_PENDING = ("set_aside", "set_aside_and_delete", "trust")
-NAMES = (*PLANNED, "relax", "allow", *ON_PENDING, "refresh")
 #: Ids, times and counts, which differ between two tries that are refused alike.
 _VARIES = re.compile(r"[\w,-]*\d[\w,-]*")
 
@@ -44,7 +40,7 @@ class Offer:
 def offers_of(
     refusal: Refusal, policy: HealPolicy, allowed: Collection[str] | None, place: str, load_ids: Sequence[str]
 ) -> Iterator[Offer]:
-    for remedy in (remedy for remedy in refusal.remedies if remedy.name in NAMES):
+    for remedy in (remedy for remedy in refusal.remedies if remedy.name in REMEDIES):
         # A setting is about the tables, and an action about the load that waits.
         subject = remedy.sql if remedy.policy else load_ids
         facts = [place, refusal.code, refusal.table, refusal.column, _VARIES.sub("", refusal.cause), remedy.name]

@@ -52,11 +52,11 @@ def build(
 
 
 def last_event(report: dict[str, Any]) -> dict[str, Any] | None:
-    """What a try's report adds to the timeline, which has its heals already."""
+    """What a try's report adds to the timeline, which has its heals and any rejection already."""
     of_heals = [notice for heal in report["heals"] for notice in heal.get("notices", ())]
     event = report | {"heals": [], "notices": [notice for notice in report["notices"] if notice not in of_heals]}
     if report["outcome"] not in ("loaded", "healed"):
-        return event
+        return None if report["outcome"] == "rejected" else event
     is_news = event["notices"] or report["already_applied"]
     return event | {"outcome": "loaded", "chosen": [], "approval": None} if is_news else None
 

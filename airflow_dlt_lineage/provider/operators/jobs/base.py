@@ -8,11 +8,10 @@ from typing import Any
 
 from airflow.providers.google.cloud.hooks.bigquery import BigQueryHook
 
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import HealPolicy, checked_remedies
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings
 from airflow_dlt_lineage.provider.operators.jobs.trying import Try
-from airflow_dlt_lineage.provider.operators.settings import checked_remedies
 
 
 class HealingJobOperator(compat.BaseOperator):

@@ -10,12 +10,11 @@ from airflow_dlt_lineage.bigquery_jobs.relaxing import relax_columns
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import HealPolicy, checked_remedies
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings
 from airflow_dlt_lineage.provider.operators.jobs.telling import Teller
-from airflow_dlt_lineage.provider.operators.settings import checked_remedies
 
 
 class BigQueryRelaxColumnsOperator(compat.BaseOperator):

@@ -59,7 +59,8 @@ class Teller:
         outcome = "awaiting_approval" if asks else outcome_of(error)
         full = report.build(outcome, self.heals, try_number=self.attempt.try_number, destination="bigquery", **facts)
         task_log.write(full | {"heals": []})  # each was logged as it was made
-        self._state.keep(report.last_event(full) or full)
+        if event := report.last_event(full):
+            self._state.keep(event)
         self.push(stored := report.bounded(full))
         self._audience.ended(full, stored)
         if asks:
