@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from dlt.common.storages import FileStorage
 Row = dict[str, Any]
 
 _PIECE = re.compile(r"'[^']*'|[(),]|[^'(),]+")
+#: One value of a row, unless it has brackets within brackets.
+_VALUE = r"(?:[^'(),]++|'[^']*+'|\((?:[^'()]++|'[^']*+')*+\))*+"
 _TEXT = re.compile(r"[EN]?'(.*)'", re.S)
 _ESCAPED = re.compile(r"''|\\.")
 
@@ -26,6 +29,18 @@ def rows(path: Path, file_format: str, columns: Collection[str]) -> Iterator[Row
         raise Unreadable(file_format)
     for row in _READERS[file_format](path, columns):
         yield {name: value for name in columns if (value := row.get(name)) is not None}
+
+
+def may_lack(path: Path, columns: Collection[str]) -> bool:
+    """For a file of INSERT values: false only if every row has all ``columns``. Far quicker than reading the rows."""
+    lines = _lines(path)
+    names = _names(next(lines, ""))
+    if {name.casefold() for name in names if name in columns} != {column.casefold() for column in columns}:
+        return True
+    last = max((at for at, name in enumerate(names) if name in columns), default=-1)
+    values = (f"(?!NULL[,)]){_VALUE}" if name in columns else _VALUE for name in names[: last + 1])
+    is_full = re.compile(rf"\({','.join(values)}[,)]").match
+    return any("NULL" in line and not is_full(line) for line in lines)
 
 
 def with_values(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> set[str]:
@@ -44,7 +59,7 @@ def with_values(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> 
 
 def _lines(path: Path) -> Iterator[str]:
     with FileStorage.open_zipsafe_ro(str(path), "rb") as file:
-        yield from (line.decode(errors="replace") for line in file)
+        yield from TextIOWrapper(file, "utf-8", "replace", newline="\n")
 
 
 def _jsonl(path: Path, columns: Collection[str]) -> Iterator[Row]:
@@ -66,7 +81,7 @@ def _parquet(path: Path, columns: Collection[str]) -> Iterator[Row]:
 def _insert_values(path: Path, columns: Collection[str]) -> Iterator[Row]:
     """dlt writes the columns' names on the first line, then VALUES, then a row a line."""
     lines = _lines(path)
-    names = re.findall(r'"([^"]+)"', next(lines, ""))
+    names = _names(next(lines, ""))
     for line in (line for line in lines if line.startswith("(")):
         values, depth = [""], 0
         for piece in _PIECE.findall(line.strip().rstrip(",;")[1:-1]):
@@ -76,6 +91,10 @@ def _insert_values(path: Path, columns: Collection[str]) -> Iterator[Row]:
             else:
                 values[-1] += piece
         yield {name: _literal(value) for name, value in zip(names, values, strict=False) if name in columns}
+
+
+def _names(header: str) -> list[str]:
+    return re.findall(r'"([^"]+)"', header)
 
 
 def _literal(sql: str) -> str | None:

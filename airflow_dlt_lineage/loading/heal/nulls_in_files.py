@@ -55,6 +55,8 @@ def with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> se
             unseen = {name: column for name, column in unseen.items() if name in full}
         elif file_format in ("jsonl", "insert_values"):
             spellings = {*unseen, *unseen.values()}  # dlt folds the names in some files
+            if file_format == "insert_values" and not file_rows.may_lack(path, spellings):
+                continue
             for row in file_rows.rows(path, file_format, spellings):
                 if len(row) < len(unseen):
                     unseen = {name: column for name, column in unseen.items() if name in row or column in row}
