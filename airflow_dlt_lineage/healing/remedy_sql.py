@@ -7,7 +7,7 @@ from airflow_dlt_lineage.model.changes import Backup, Change, DropNotNull, Fill
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy, last_part
 from airflow_dlt_lineage.model.refusal import BLANK, Refusal, Remedy
-from airflow_dlt_lineage.model.schema import WantedTable
+from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.model.values import Sql
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
@@ -37,10 +37,7 @@ def with_sql(plan: Plan, policy: HealPolicy, plan_under: Callable[[HealPolicy], 
     return replace(plan, refusals=(*first, *plan.refusals[_MAX_REFUSALS:]))
 
 
-def with_relaxing_sql(refusal: Refusal, tables: Iterable[WantedTable], warehouse: Warehouse) -> Refusal:
-    if not any(remedy.name == "relax" for remedy in refusal.remedies):
-        return refusal
-    refs = [ref for t in tables if t.ref.name == refusal.table for ref in (t.ref, t.staging) if ref]
+def with_relaxing_sql(refusal: Refusal, refs: Iterable[TableRef], warehouse: Warehouse) -> Refusal:
     columns = ((ref, live.column(refusal.column or "")) for ref, live in warehouse.inspect(refs).items())
     changes = tuple(DropNotNull(ref, c.name, c.type.sql) for ref, c in columns if c and not c.nullable)
     sql = warehouse.render(Plan(changes)).sql

@@ -61,6 +61,7 @@ class Runner:
                 if not is_theirs:
                     tell_if_repeated(error, run.folder.load_ids(), run.turn)
                 raise
+            run.repairs.add_relaxing_sql(refusal)
             refusal.load_ids = tuple(run.journal.batch.origin.load_ids if run.journal.batch else run.folder.load_ids())
             if not (isinstance(refusal, ApprovalNeeded) and any(decision.is_a_no for decision in self._decisions)):
                 self._record(partial(History.refused, error=refusal))

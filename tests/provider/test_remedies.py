@@ -110,17 +110,36 @@ def test_with_approvers_a_conf_only_asks_them(airflow, load, select):
     assert story(run) == ["awaiting_approval", "approved", "chosen", "healed"]
 
 
-def test_relaxing_one_column_does_not_relax_another_in_the_rows_that_follow(load, select):
-    def rows(**row):
-        return OLD | {"rows": [row], "required": ["a", "b"]}
+def test_a_setting_that_was_chosen_for_the_waiting_load_does_not_reach_the_rows_after_it(load, select):
+    load("watched_types", OLD | {"rows": [{"id": 1, "a": 1, "b": 1}]})
+    [conf] = printed(load("watched_types", OLD | {"rows": [{"id": 2, "a": "text"}]}))
 
-    load("duckdb", rows(id=1, a="a", b="b"))
-    refused = load("duckdb", rows(id=2, a=None, b="b"))
-
-    run = load("duckdb", rows(id=3, a="a", b=None), dlt_remedy=printed(refused)[0])
+    run = load("watched_types", OLD | {"rows": [{"id": 3, "b": "text"}]}, dlt_remedy=conf)
 
     assert (ended(run), select("SELECT id FROM {0}.orders ORDER BY 1")) == (("failed", 1), [(1,), (2,)]), run.log
     assert [refusal["column"] for refusal in run.tasks["load"].report["refusals"]] == ["b"]
+
+
+def test_relaxing_holds_for_the_waiting_load_and_the_runs_own_but_not_for_the_next_run(load, select):
+    def rows(number, a=None):
+        return OLD | {"rows": [{"id": number, "a": a}], "required": ["a"]}
+
+    load("duckdb", rows(1, "a"))
+    refused = load("duckdb", rows(2))
+    assert 'ALTER COLUMN "a" DROP NOT NULL' in refused.log
+
+    run = load("duckdb", rows(3), dlt_remedy=printed(refused)[0])
+
+    assert (ended(run), story(run)) == (("success", 1), ["chosen", "healed"]), run.log
+    assert (ended(load("duckdb", rows(4))), select()) == (("failed", 1), [("a", 1), (None, 2), (None, 3)])
+
+
+def test_a_source_that_is_used_up_is_not_loaded_as_empty(load):
+    load("lenient", OLD)
+
+    run = load("lenient", {"function": "read_once"}, dlt_remedy={"name": "set_aside"})
+
+    assert (ended(run), "used up an iterator" in run.log) == (("failed", 1), True), run.log
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from airflow_dlt_lineage.provider.ui.choosing import picked
 from airflow_dlt_lineage.provider.ui.entries import Entry
 from airflow_dlt_lineage.provider.ui.pages import render
 
@@ -82,6 +83,53 @@ def test_choices_are_numbered_and_a_green_run_with_a_notice_is_listed():
     assert refused.text.index("Fill it.") < refused.text.index("This loses old rows.")
     assert HOSTILE in shown(green).text
     assert entry(green).matches("notice", "orders.amount")
+
+
+def refused_with_an_offer(**facts):
+    takes = {"type": {"sql": "INT64", "family": "integer"}, "escapes": {}}
+    remedy = {
+        "name": "fill",
+        "summary": HOSTILE,
+        "sql": ["SET n = '<value>'"],
+        "policy": {"fill_columns": {"t.n": None}},
+    }
+    refusal = {"cause": HOSTILE, "way_out": "", "table": "d.t", "column": "n", "remedies": [remedy | {"takes": takes}]}
+    offer = {"refusal": 0, "remedy": 0, "conf": {"name": "fill", "column": "t.n", "refusal": HOSTILE}}
+    return {"outcome": "refused", "try_number": 2, "refusals": [refusal], "offers": [offer], **facts}
+
+
+def test_only_a_whole_refusal_of_the_latest_try_of_a_failed_task_can_be_remedied():
+    stands, report = {"task_state": "failed", "task_try": 2, "is_lasting": True}, refused_with_an_offer()
+    two = report | {"refusals": [*report["refusals"], {"cause": "No remedy.", "way_out": ""}]}
+
+    assert {"form", "img"} & shown(report, **stands).tags == {"form"}
+    assert "form" in shown(two | {"after_remedy": [1]}, **stands).tags
+    for value, task in [
+        (two, {}),
+        (report | {"truncated": True}, {}),
+        (report, {"task_try": 3}),
+        (report, {"task_state": None}),
+    ]:
+        assert "form" not in shown(value, **stands | task).tags
+    assert '{"dlt_remedy": {"name": "fill", "column": "t.n"' in shown(report, task_state="failed").text
+
+
+def test_a_typed_value_must_fit_its_column():
+    report, form = entry(refused_with_an_offer()).report, {"remedy-0": HOSTILE}
+
+    assert picked(report, form | {f"value-{HOSTILE}": "07"}).described[0]["sql"] == ["SET n = '7'"]
+    with pytest.raises(ValueError, match="INT64 cannot hold '1 OR 1' exactly"):
+        picked(report, form | {f"value-{HOSTILE}": "1 OR 1"})
+
+
+def test_a_timeout_is_told_apart_and_a_heal_with_no_error_says_what_changed():
+    late = entry(
+        {"outcome": "rejected", "refusals": [{"cause": "Late.", "way_out": "", "code": "timed_out"}]}, dag_id="billing"
+    )
+    healed = {"outcome": "healed", "heals": [{"changes": [fill("a__b", "a")], "sql": []}]}
+
+    assert (late.outcome, late.matches("rejected", "BILL")) == ("timed_out", True)
+    assert "the source now gives nested rows a root key" in shown(healed).text
 
 
 def test_coverage_reaches_100_only_with_no_orphan():

@@ -1,8 +1,7 @@
 """The heal rounds of one run: before a load, and after each of its failures."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -29,7 +28,7 @@ from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.changes import Backfill, Convert, DropNotNull, Widen
 from airflow_dlt_lineage.model.marks import Mark
-from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.model.schema import Chain, TableRef
@@ -152,6 +151,21 @@ class Repairs:
             self._wait_for_others(package, diagnosis.column)
         self._answered.add((diagnosis.kind, failure.table, diagnosis.column))
 
+    def add_relaxing_sql(self, error: UnhealableError) -> None:
+        """The judge of NULLs knows no warehouse, so its offer to relax a column comes without SQL."""
+        from airflow_dlt_lineage.healing.remedy_sql import with_relaxing_sql
+
+        def completed(refusal: Refusal) -> Refusal:
+            if refusal.code != "null_in_required" or not refusal.table or not self._target.can_heal:
+                return refusal
+            refs = [table_ref(self._target.client, refusal.table, staging=staging) for staging in (False, True)]
+            return with_relaxing_sql(refusal, refs, self._target.warehouse)
+
+        try:
+            error.refusals = tuple(map(completed, error.refusals))
+        except Exception as failure:  # the refusal holds without it
+            log.warning("Could not work out the SQL of a remedy: %s", type(failure).__name__)
+
     def _survey(self, packages: Sequence[Package], **known: Any) -> survey.Survey:
         changes = (change for heal in self.heals for change in heal.plan.changes)
         filled = frozenset(change.table for change in changes if isinstance(change, Backfill))
@@ -179,9 +193,8 @@ class Repairs:
                 continue
             if roles := schemas.roles_of(package.schema, package.schema.tables[table]["columns"][name]):
                 raise UnhealableError(null_key_refusal(str(ref), name, roles, package.schema.tables[table]["columns"]))
-            with self._told_with_sql(package):
-                if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
-                    relaxed.add((table, name))
+            if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
+                relaxed.add((table, name))
         package.edit_schema(partial(schemas.make_nullable, columns=relaxed))
         return {(package.ref(table), name.casefold()) for table, name in relaxed}
 
@@ -198,23 +211,9 @@ class Repairs:
             isinstance(c, DropNotNull) and c.table.name in refs and c.column.casefold() == column for c in plan.changes
         ):
             return False
-        with self._told_with_sql(package):
-            diagnosis = failure.diagnosis
-            columns = judge.to_relax(package.schema, loading, suspects, diagnosis.column, diagnosis.message)
+        columns = judge.to_relax(package.schema, loading, suspects, failure.diagnosis.column, failure.diagnosis.message)
         package.edit_schema(lambda schema: schemas.make_nullable(schema, columns))
         return bool(columns)
-
-    @contextmanager
-    def _told_with_sql(self, package: Package) -> Iterator[None]:
-        """The judge of NULLs knows no warehouse, so its offer to relax a column comes without SQL."""
-        try:
-            yield
-        except UnhealableError as error:
-            from airflow_dlt_lineage.healing.remedy_sql import with_relaxing_sql
-
-            tables = [table for chain in package.chains.values() for table in chain.tables]
-            error.refusals = tuple(with_relaxing_sql(r, tables, self._target.warehouse) for r in error.refusals)
-            raise
 
     def _wait_for_others(self, package: Package, column: str | None) -> None:
         if column:

@@ -52,7 +52,7 @@ class Decisions:
         decisions, self._unrecorded = self._unrecorded, []
         return decisions
 
-    def hear(self, answer: Mapping[str, Any]) -> None:
+    def hear(self, answer: Mapping[str, Any], **place: Any) -> None:
         """After a no, the task still looks whether it needs what was asked: another run may have applied it."""
         from airflow_dlt_lineage.provider.operators.approval import rejection
 
@@ -60,11 +60,11 @@ class Decisions:
         self._unrecorded.append(decision)
         if decision.is_a_no:
             self._no = rejection(decision, of_a_conf=self._has_conf)
-            self._state.keep(report.build("rejected", [], **report.describe_error(self._no, {})))
+            self._state.keep(report.build("rejected", [], **report.describe_error(self._no, {}), **place))
         else:
             self._is_granted = True
             plan = {"changes": [], "sql": list(decision.sql)}
-            self._state.keep(report.build("approved", [], plan=plan, approval=self._approver()))
+            self._state.keep(report.build("approved", [], plan=plan, approval=self._approver(), **place))
 
     def resolve(self, error: UnhealableError, place: str, dataset: str | None = None) -> None:
         """Returns if remedies were chosen for all of ``error``, and are now in effect. Raises if the try must stop."""
@@ -84,9 +84,9 @@ class Decisions:
             if name not in self._approval.granted.get("fingerprints", ()):
                 self._ask(Request.for_remedies(name, described), error)
             self._is_granted = True
-        self._unrecorded += remedies.take(found)
-        if described[0]["via"] == "conf":  # the page has recorded its own
+        if described[0]["via"] == "conf" and not all(map(remedies.has_taken, described)):  # the page records its own
             self._state.keep(report.build("chosen", [], dataset=dataset, chosen=described), name)
+        self._unrecorded += remedies.take(found)
 
     def healed(self, heal: dict[str, Any], **place: Any) -> None:
         """A heal goes into the timeline as it is made, so it stays there whatever becomes of its try."""

@@ -46,7 +46,7 @@ class Execution:
 
     def _load(self) -> None:
         if self._answer is not None:
-            self._decisions.hear(self._answer)
+            self._decisions.hear(self._answer, **self._place())
         self.load.run(self._state.attempt, self._decisions, self._healed)
 
     def _healed(self, heal: Heal) -> None:

@@ -50,13 +50,16 @@ class Remedies:
             self.on_pending = remedy.name if remedy.name in ON_PENDING else self.on_pending
             self.refreshes |= remedy.name == "refresh"
             self._matcher.answered.append(refusal)
-            if described not in self.chosen:
+            if not self.has_taken(described):
                 self.chosen.append(described)
             log.info("%s", text := prose.choice_line(described))
             decisions.append(Decision("remedy", text, tuple(described["sql"]), refusal.table, refusal.column))
         if not self.are_settings:
             self.settle()
         return decisions
+
+    def has_taken(self, described: Mapping[str, Any]) -> bool:
+        return any(all(taken[key] == described[key] for key in ("name", "column")) for taken in self.chosen)
 
     def settle(self) -> None:
         """The refusals that were met no longer stand: a heal was made, or their load is dealt with."""

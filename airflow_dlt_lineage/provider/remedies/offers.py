@@ -43,6 +43,8 @@ def offers_of(
     for remedy in (remedy for remedy in refusal.remedies if remedy.name in REMEDIES):
         # A setting is about the tables, and an action about the load that waits.
         subject = remedy.sql if remedy.policy else load_ids
+        if remedy.name == "relax":  # rows that follow may need it too, once the table no longer does
+            subject = ()
         facts = [place, refusal.code, refusal.table, refusal.column, _VARIES.sub("", refusal.cause), remedy.name]
         digest = hashlib.sha256(json.dumps([*facts, subject, remedy.policy.get("rename_columns")]).encode())
         yield Offer(digest.hexdigest()[:12], refusal, remedy, _barred(refusal, remedy, policy, allowed))

@@ -65,7 +65,8 @@ def _gist(entry: Entry) -> str:
 
 
 def _cause(heal: Heal) -> str:
-    return heal.trigger or what_changed([change.model_dump() for change in heal.changes])
+    changes = [change.model_dump() for change in heal.changes]
+    return heal.trigger.removeprefix("Cause: ") if heal.trigger else what_changed(changes)
 
 
 def _conf(report: Report, offer: Offer) -> str:

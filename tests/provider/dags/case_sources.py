@@ -11,6 +11,7 @@ from dlt.common import logger
 from example_sources import plain_destination, repro
 
 NOT_CALLABLE = 42
+ONE_ROW = iter([{"id": 5, "region": "eu"}])
 
 # dlt sleeps a second before it first looks at a load job.
 import_module("dlt.destinations.impl.bigquery.bigquery").sleep = lambda _: time.sleep(0.01)
@@ -34,6 +35,10 @@ def orders(rows, key, required=()):
     print("EXTRACTING")
     columns = {name: {"data_type": "text", "nullable": False} for name in required}
     return dlt.resource(rows, name="orders", write_disposition="merge", primary_key=key, columns=columns)
+
+
+def read_once():
+    return orders(ONE_ROW, ["id", "region"])
 
 
 def two(number):

@@ -69,6 +69,7 @@ case(
 )
 DUCK = {"destination": "duckdb", "conn_id": "duck"}
 case("lenient", **DUCK, allow_remedies=["set_aside", "refresh"])
+case("watched_types", **DUCK, policy=HealPolicy(fail_on=["variant_column"]))
 case("guarded", **DUCK, approvers=[{"id": "ada", "name": "ada"}])
 case("protected", **DUCK, policy=HealPolicy(protect_columns=["orders.region"]))
 case("dry_run", policy=HealPolicy(mode="dry_run"))
