@@ -245,8 +245,8 @@ class Runner:
         rows = [leftovers.take_back_of(run, append) for append in batch.appended()] if batch else []
         stuck = [leftovers.cannot_tell(str(r.root), [r.append.load_id], way_out) for r in rows if not r.is_possible()]
         cause = f"Load {load_ids} is unfinished, and its package is damaged or not on this worker."
-        remedy = advice.trust() if self._extraction.has_data else advice.set_aside()
-        raise UnhealableError(*stuck or [Refusal(cause, way_out, code="package_gone", remedies=[remedy])])
+        remedies = leftovers.ways_past(rows) if self._extraction.has_data else [advice.set_aside()]
+        raise UnhealableError(*stuck or [Refusal(cause, way_out, code="package_gone", remedies=remedies)])
 
     def _record(self, write: Callable[[History], None]) -> None:
         if self._run.target.can_heal:

@@ -33,7 +33,7 @@ def main():
             for game in _games(
                 warehouse, getattr(server, "url", server), range(int(first), int(end or int(first) + 1))
             ):
-                tally.update(played=1, struck=game.was_struck, **{game.wrong or "right": 1})
+                tally.update(played=1, struck=int(game.was_struck), **{game.wrong or "right": 1})
                 if game.wrong or args.verbose:
                     print(_report(game), flush=True)
                 gc.freeze()  # or each child would copy the heap in order to collect it

@@ -68,7 +68,10 @@ class Game:
         self._until_green(place, Try(PROBE, history.probe_worker))
         seen.append(place.dataset.read(history.script))
         orders = [(VICTIM, INTERLOPER), (INTERLOPER, VICTIM)] if history.script.interloper else [(VICTIM,)]
-        self._judge(seen, [(*before, *order) for order in orders], "the dataset")
+        orders = [(*before, *order) for order in orders]
+        if history.script.interloper == "other" and history.script.refresh in ("drop_resources", "drop_sources"):
+            orders.append((INTERLOPER, VICTIM))  # the other pipeline came between the victim's drop and its rows
+        self._judge(seen, orders, "the dataset")
 
     def _first_try(self, place, step):
         """Gives a function that lets what the try left behind go on: its process, or its job."""

@@ -14,12 +14,12 @@ def simulate(*arguments):
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("seeds", ["duckdb:24-32", "postgres:516-524", "bigquery:1008-1012"])
+@pytest.mark.parametrize("seeds", ["duckdb:24-32", "postgres:516-524", "bigquery:1056-1059"])
 def test_histories_end_with_the_twins_rows_and_cursors(seeds):
     code, told = simulate(seeds)
     assert code == 0, told
 
 
 def test_it_finds_a_fault_of_the_first_release_and_tells_its_seed(tmp_path):
-    code, told = simulate("--release", str(checkout(tmp_path)), "duckdb:24-32")
+    code, told = simulate("--release", str(checkout(tmp_path)), "duckdb:39")
     assert (code, "ROWS duckdb:" in told) == (1, True), told

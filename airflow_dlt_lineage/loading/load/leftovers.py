@@ -9,7 +9,7 @@ from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.resume.completions import completed_in
 from airflow_dlt_lineage.loading.target import table_ref
 from airflow_dlt_lineage.model import advice
-from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 from airflow_dlt_lineage.recovery.batch import Append
 from airflow_dlt_lineage.recovery.journal import Journal, Permit
 from airflow_dlt_lineage.recovery.take_back import TakeBack
@@ -66,6 +66,14 @@ def cannot_tell(table: str, load_ids: Collection[str], way_out: str = "") -> Ref
     )
     remedies = [advice.trust("Remove any rows that it wrote"), advice.refresh()]
     return Refusal(cause, way_out, table, code="rows_without_load_id", remedies=remedies)
+
+
+def ways_past(appended: Sequence[TakeBack]) -> list[Remedy]:
+    """For a batch whose package is gone. Trusting takes back only the rows that are certain to be its own."""
+    if all(rows.append.is_revocable for rows in appended):
+        return [advice.trust()]
+    sql = tuple(statement for rows in appended for statement in rows.sql())
+    return [replace(advice.set_aside_and_delete(), sql=sql), advice.trust()]
 
 
 def _refusal(rows: TakeBack, *, is_possible: bool) -> Refusal:
