@@ -41,11 +41,14 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
                 heal = partial(_heal, pipeline, warehouse, Package(pipeline, target, load_id))
                 by_hand = partial(warehouse.execute, f"ALTER TABLE {table} ALTER COLUMN v TYPE {new}")
                 timed = partial(_timed, warehouse, table, old, new)
-                timed(1, heal)  # imports and caches, which are no part of the heal
-                sides = {"ours": partial(timed, _ROWS, heal), "by hand": partial(timed, _ROWS, by_hand)}
-                ours, theirs = effort.interleave(sides, 25).values()
+                peaks = []
+                for rows in (1, _ROWS // 10, _ROWS):  # the first for imports and caches, which are no part of the heal
+                    _make_table(warehouse, table, old, rows)
+                    peaks.append(timed(partial(peak_memory, heal))["KiB"])
+                memory.append(peaks[1:])
+                sides = {"ours": partial(timed, heal), "by hand": partial(timed, by_hand)}
+                ours, theirs = effort.interleave(sides, 15).values()
                 yield compared(f"{name.title()}, 10 million rows, DuckDB", "by hand", ours, theirs, 1.2)
-                memory.append([timed(rows, partial(peak_memory, heal))["KiB"] for rows in (_ROWS // 10, _ROWS)])
     less, more = max(memory, key=lambda peaks: peaks[1] / peaks[0])
     yield compared("Their memory", "1 million", {"KiB": [more]}, {"KiB": [less]}, FLAT, "KiB")
 
@@ -55,11 +58,15 @@ def _heal(pipeline: dlt.Pipeline, warehouse: Warehouse, package: Package) -> Non
     Healer(warehouse, _POLICY).apply(survey(pipeline, warehouse, _POLICY, [package]).plan)
 
 
-def _timed(warehouse: Warehouse, table: str, old: str, new: str, rows: int, action: Callable[[], object]) -> Reading:
+def _make_table(warehouse: Warehouse, table: str, old: str, rows: int) -> None:
     warehouse.execute(
         f"CREATE OR REPLACE TABLE {table} AS SELECT CAST(hash(n) % 10000000 AS {old}) AS v, "
         f"'1' AS _dlt_load_id, CAST(n AS VARCHAR) AS _dlt_id FROM range({rows}) AS numbers (n)"
     )
+
+
+def _timed(warehouse: Warehouse, table: str, old: str, new: str, action: Callable[[], object]) -> Reading:
+    warehouse.execute(f"ALTER TABLE {table} ALTER COLUMN v TYPE {old}")
     warehouse.execute("CHECKPOINT")
     with stopwatch() as reading:
         result = action()
