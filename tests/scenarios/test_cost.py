@@ -8,6 +8,7 @@ import pytest
 from dlt.common.destination import Destination
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
+from airflow_dlt_lineage.loading.load.steps import Steps
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from tests.support.shop import TABLES, orders, shop
@@ -99,16 +100,17 @@ def test_another_pipelines_unfinished_heal_is_found_in_a_table_that_was_sound(si
 
 
 @only("bigquery")
-def test_reading_a_package_scans_its_schema_as_often_for_any_number_of_tables(site, monkeypatch):
-    scan, scans = dlt.Schema.dlt_tables, []
-    monkeypatch.setattr(dlt.Schema, "dlt_tables", lambda schema: scans.append(schema) or scan(schema))
+@pytest.mark.parametrize(("owner", "name"), [(dlt.Schema, "dlt_tables"), (Package, "files")])
+def test_a_packages_schema_and_files_are_scanned_as_often_for_any_number_of_tables(site, monkeypatch, owner, name):
+    scan, scans = getattr(owner, name), []
+    monkeypatch.setattr(owner, name, lambda self: scans.append(self) or scan(self))
 
     def count(tables):
         pipeline = site.twin().pipeline()
         pipeline.extract([dlt.resource([{"id": 1}], name=f"t{number}") for number in range(tables)])
         [load_id] = pipeline.normalize().loads_ids
         scans.clear()
-        assert len(Package(pipeline, Target(pipeline, HealPolicy()), load_id).chains) == tables
+        assert len(Steps(Package(pipeline, Target(pipeline, HealPolicy()), load_id), 1).described().appends) == tables
         return len(scans)
 
     assert count(2) == count(10)

@@ -63,6 +63,9 @@ class Steps:
     def described(self) -> Load:
         package, chains = self.package, self.package.chains
         roots = {package.root_of(file) for file in package.files()}
+        files: dict[str, list[DataFile]] = {}
+        for file in package.files():
+            files.setdefault(file.name.table_name, []).append(file)
         emptied = package.dropped | package.truncated | {root for root, chain in chains.items() if not chain.keeps_rows}
         return Load(
             package.load_id,
@@ -75,7 +78,7 @@ class Steps:
             needed=sorted(step for root in roots for step in self.needed(root)),
             roots=sorted(map(package.root_name, {*chains, *emptied})),
             empties=sorted(map(package.root_name, emptied)),
-            appends=[self._append(root, chain) for root, chain in chains.items() if not chain.repeatable],
+            appends=[self._append(r, chain, files.get(r, [])) for r, chain in chains.items() if not chain.repeatable],
             replacements=[
                 Replacement(chain.root.ref.name, package.schema.tables[root].get("resource") or root, self.needed(root))
                 for root, chain in chains.items()
@@ -90,7 +93,8 @@ class Steps:
         is_atomic_replace = chain.write is Write.REPLACE and not client.should_truncate_table_before_load(root)
         return self.package.tables[root] if is_atomic_replace else []
 
-    def _append(self, root: str, chain: Chain) -> Append:
+    def _append(self, root: str, chain: Chain, files: list[DataFile]) -> Append:
+        """``files`` are those of the root table."""
         package = self.package
         tables = [
             AppendedTable(
@@ -104,7 +108,6 @@ class Steps:
         ]
         column = package.schema.naming.normalize_identifier("_dlt_load_id")
         # Arrow rows have no load id, or bring the one of the dataset that they were copied from.
-        files = [file for file in package.files() if file.name.table_name == root]
         has_ids = all(first_value(file, column) == package.load_id or count_rows(file) == 0 for file in files)
         load_id_column = chain.root.name_of(Role.LOAD_ID) if has_ids and files else None
         return Append(package.load_id, package.dataset_suffix, tables, chain.id_column, load_id_column)
