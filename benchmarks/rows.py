@@ -45,7 +45,7 @@ def compared(work: str, beside: str, these: Series, those: Series, limit: float 
     return Row(
         work,
         f"{beside}: {_number(median(those[key]))} {unit}",
-        f"{_number(ratio)}x" + f" ({_number(low)} to {_number(high)})" * (pairs > 1),
+        f"{_number(ratio)}x" + f" ({_number(low)}-{_number(high)})" * (pairs > 1),
         f"{_number(estimate(these['cpu'], those['cpu'])[0])}x" if unit == "s" and "cpu" in these else "",
         str(pairs),
         "" if limit is None else f"{limit:g}x",

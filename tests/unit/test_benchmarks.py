@@ -33,7 +33,7 @@ def test_the_interval_is_students_on_the_logarithms_of_the_pairs():
 def test_only_the_whole_interval_decides_a_target(limit, verdict):
     ours, theirs = {"seconds": [2.06, 2.1, 2.14], "cpu": [1, 1, 1]}, {"seconds": [2, 2, 2], "cpu": [2, 2, 2]}
     row = str(compared("Ours", "theirs", ours, theirs, limit))
-    assert row == f"|Ours|theirs: 2.00 s|1.05x (1.00 to 1.10)|0.500x|3|{limit}x|{verdict}|"
+    assert row == f"|Ours|theirs: 2.00 s|1.05x (1.00-1.10)|0.500x|3|{limit}x|{verdict}|"
     assert row.count("|") == HEADER.splitlines()[0].count("|")
 
 
