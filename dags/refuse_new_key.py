@@ -1,7 +1,7 @@
 """A new primary key column would double the rows, so the second load is refused on try 1 of 4.
 
 Open the red task's **Schema heals** tab and give the stored rows a region, or trigger the DAG with the conf that ends
-its log. To see the refusal again afterwards, trigger the DAG with another `dataset`.
+its log. Afterwards use another `dataset`: in this one, `first_load` would bring back a row with no region.
 """
 
 from datetime import timedelta

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 
+from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.model.changes import Backup, Change, DropNotNull, Fill
+from airflow_dlt_lineage.model.marks import Mark
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy, last_part
 from airflow_dlt_lineage.model.refusal import BLANK, Refusal, Remedy
@@ -35,6 +37,19 @@ def with_sql(plan: Plan, policy: HealPolicy, plan_under: Callable[[HealPolicy], 
 
     first = (replace(r, remedies=tuple(completed(r, way) for way in r.remedies)) for r in plan.refusals[:_MAX_REFUSALS])
     return replace(plan, refusals=(*first, *plan.refusals[_MAX_REFUSALS:]))
+
+
+def without_spent_fills(plan: Plan, warehouse: Warehouse, beside: TableRef) -> Plan:
+    """A column is filled once. The planner knows of an earlier fill only if the policy still has it."""
+    if not any(remedy.name == "fill" for refusal in plan.refusals for remedy in refusal.remedies):
+        return plan
+    marks = read_marks(warehouse, beside)
+
+    def pruned(refusal: Refusal) -> Refusal:
+        is_spent = Mark(last_part(refusal.table or ""), (refusal.column or "").casefold(), "filled") in marks
+        return replace(refusal, remedies=tuple(r for r in refusal.remedies if not (is_spent and r.name == "fill")))
+
+    return replace(plan, refusals=tuple(map(pruned, plan.refusals)))
 
 
 def with_relaxing_sql(refusal: Refusal, refs: Iterable[TableRef], warehouse: Warehouse) -> Refusal:

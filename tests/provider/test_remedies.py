@@ -53,6 +53,10 @@ def test_the_logs_conf_fills_with_a_value_that_stays_text_and_is_recorded(load, 
     [(detail,)] = select("SELECT detail FROM {0}._dlt_schema_heals WHERE outcome = 'remedy'")
     assert detail.startswith("Remedy: fill orders.region with")
 
+    load("duckdb", OLD)
+    [refusal] = load("duckdb", NEW).tasks["load"].report["refusals"]
+    assert (refusal["code"], refusal["remedies"][0]["name"]) == ("null_in_stored_key", "by_hand")  # it fills once
+
 
 def test_a_conf_that_does_not_fit_changes_nothing_and_says_why(airflow, load, select):
     load("duckdb", OLD)

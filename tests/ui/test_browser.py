@@ -253,6 +253,15 @@ def test_signed_out_or_without_access_there_is_nothing(page, airflow):
     assert re.findall(r'<option value="(billing|shop)"', airflow.client("accountant").get(PAGE).text) == ["billing"]
 
 
+def test_a_report_that_version_1_left_in_an_xcom_is_listed(airflow, refused):
+    report = {"format_version": 1, "outcome": "refused", "refusals": [{"cause": "It is old.", "way_out": "Rerun."}]}
+    api, task = airflow.client("admin"), refused.replace("load", "after")
+    api.post(f"{in_api(task)}/xcomEntries", json={"key": "dlt_heal", "value": report}).raise_for_status()
+
+    assert "It is old." in api.get(f"{PAGE}task", params=key_of(task)).text
+    assert [entry["task_id"] for entry in api.get(API, params={"limit": 2}).json()["entries"]] == ["after", "load"]
+
+
 def test_it_listens_on_loopback_only_and_ctrl_c_leaves_nothing_behind(airflow):
     family = airflow.process.children(recursive=True)
     hosts = set()

@@ -93,8 +93,9 @@ def _planned(
     plan = proving.proven(warehouse, draft)
     if not plan.refusals:
         return plan
-    from airflow_dlt_lineage.healing.remedy_sql import with_sql
+    from airflow_dlt_lineage.healing.remedy_sql import with_sql, without_spent_fills
 
+    plan = without_spent_fills(plan, warehouse, next(chain.root.ref for s in situations for chain in s.chains))
     situations = [replace(s, chains=chains_with_findings(policy, s)) for s in situations]
     return with_sql(plan, policy, lambda other: make_plan(other, *situations).plan, warehouse)
 
