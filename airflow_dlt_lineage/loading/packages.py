@@ -123,6 +123,12 @@ class Package:
         chain = self.chains.get(root)
         return chain is None or (chain.write is Write.APPEND and not chain.truncated)
 
+    def holds_back_nested(self, table_name: str) -> bool:
+        """Whether the files of a nested table wait for this table's."""
+        root = schemas.root_of(self.schema, table_name)
+        nested = (name for name in self.tables.get(root, ()) if self.schema.tables[name].get("parent") == table_name)
+        return self.appends_directly(root) and any(nested)
+
     def done(self) -> set[str]:
         """The files that, by this folder's own account, need no more loading."""
         unfinished = self.unfinished_roots()
@@ -143,6 +149,9 @@ class Package:
     def rewind(self, done: Collection[str]) -> None:
         """Start every other file afresh."""
         working_dir.restart_package(self.path)
+        # A refresh lists the tables from before it, and so not a nested one that this package has filled since.
+        for root in self.tables.keys() & (self.dropped | self.truncated):
+            working_dir.empty_with(self.path, root, [self.schema.tables[name] for name in self.tables[root]])
         files = self.files()
         redone = {self.root_of(file) for file in files if file.key not in done}
         # Files move before follow-ups go, so that a crash in between leaves the chain unfinished.

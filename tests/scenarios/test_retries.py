@@ -353,3 +353,16 @@ def test_refreshing_a_transformer_never_empties_its_parents_table(site, refresh)
     assert site.counts("events", "details") == [2, 2]
     site.heal(source("events", "details"), refresh=refresh)
     assert site.counts("events", "details") == [2, 2]
+
+
+@only("duckdb")
+@pytest.mark.parametrize("worker", ["first", "second"])
+@pytest.mark.parametrize("refresh", ["drop_sources", "drop_resources", "drop_data"])
+def test_a_refresh_that_starts_again_empties_the_nested_tables_that_it_made(site, refresh, worker):
+    site.heal(shop(orders([1], depth=0), "append"))
+    with load_fails_at(r"^orders__items__parts\."):
+        site.heal(shop(orders([2], depth=2), "append"), refresh=refresh, run_id="monday")
+
+    site.heal(shop(orders([2], depth=2), "append"), refresh=refresh, run_id="monday", worker=worker)
+
+    assert (ids(site), site.counts(*TWO)) == ([2], [1, 2])

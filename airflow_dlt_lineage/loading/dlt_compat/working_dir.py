@@ -1,7 +1,7 @@
 """The files of a pipeline's working directory and of its packages."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -102,6 +102,16 @@ def emptied_tables(package: Path | str) -> list[dict[str, Any]]:
     """The tables that a package's refresh drops or truncates."""
     state = json.loads(Path(package, "load_package_state.json").read_bytes())
     return [*state.get("dropped_tables", ()), *state.get("truncated_tables", ())]
+
+
+def empty_with(package: Path, root: str, nested: Iterable[Any]) -> None:
+    """Has the package's refresh drop or truncate these tables too, whichever it does to ``root``."""
+    name = "load_package_state.json"
+    state = json.loads((package / name).read_bytes())
+    for emptied in (state.get("dropped_tables", []), state.get("truncated_tables", [])):
+        if root in (names := {table["name"] for table in emptied}):
+            emptied += [table for table in nested if table["name"] not in names]
+    FileStorage.save_atomic(str(package), name, json.dumps(state))
 
 
 def was_set_up(package: Path) -> bool:

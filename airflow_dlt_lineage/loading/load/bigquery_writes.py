@@ -1,10 +1,13 @@
 """On BigQuery, sends each of dlt's writes as a job under its step's next id."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+from dlt.common.runtime.signals import sleep
+from google.api_core.exceptions import GoogleAPICallError
 
 from airflow_dlt_lineage.loading.dlt_compat.load_step import Job
 from airflow_dlt_lineage.loading.packages import Package
@@ -29,11 +32,12 @@ class BigQueryWrites:
 
     def run(self, job: Job, step: int, package: Package, first: Sequence[str]) -> None:
         """``first`` are statements that go before a merge."""
-        effect, chain = self.jobs.effect(step), package.chains.get(job.name.table_name)
+        name = job.name.table_name
+        effect, chain = self.jobs.effect(step), package.chains.get(name)
         if effect is Effect.ALL:
             return
         is_script = job.name.file_format == "sql"
-        is_streamed = not is_script and package.schema.tables[job.name.table_name].get("x-insert-api") == "streaming"
+        is_streamed = not is_script and package.schema.tables[name].get("x-insert-api") == "streaming"
         if effect is Effect.PART and (is_streamed or (is_script and chain and not chain.repeatable)):
             raise self._errors[step]  # some of its inserts may be done: the package must start again
         try:
@@ -44,7 +48,7 @@ class BigQueryWrites:
             elif is_streamed:
                 self._between_marks(step, job.run)
             else:
-                self._run_load(job, step)
+                self._run_load(job, step, is_awaited=package.holds_back_nested(name))
         except Exception as error:
             self._errors[step] = error
             raise
@@ -68,16 +72,35 @@ class BigQueryWrites:
         stream()
         self.jobs.query(step, Effect.ALL, _NOTHING)
 
-    def _run_load(self, job: Job, step: int) -> None:
+    def _run_load(self, job: Job, step: int, *, is_awaited: bool) -> None:
+        """dlt looks at a job once a second, which would add up where each level of tables waits for the one above."""
         client = job.sql_client.native_connection  # this job's own
 
         def under_our_id(start: Callable[..., Any], *args: Any, **options: Any) -> Any:
-            return self.jobs.load(step, lambda job_id: start(*args, **options | {"job_id": job_id}))
+            started = self.jobs.load(step, lambda job_id: start(*args, **options | {"job_id": job_id}))
+            if is_awaited and _succeeds(started):
+                raise _Loaded
+            return started
 
         for name in ("load_table_from_file", "load_table_from_uri"):
             setattr(client, name, partial(under_our_id, getattr(client, name)))
-        job.run()
+        with suppress(_Loaded):
+            job.run()
         self.jobs.ended_well(step)
+
+
+class _Loaded(Exception):
+    """Leaves dlt's job before it begins to wait."""
+
+
+def _succeeds(job: Any) -> bool:
+    """Waits for a load job. A failure, of the job or of a look at it, is left for dlt to find and tell."""
+    pause = 0.05
+    with suppress(GoogleAPICallError):
+        while not job.done():
+            sleep(pause := min(2 * pause, 0.5))
+        return job.output_rows is not None and job.error_result is None
+    return False
 
 
 @contextmanager
