@@ -243,7 +243,7 @@ class Runner:
             raise UnhealableError(Refusal(cause, way_out, code="other_dataset", remedies=[advice.set_aside()]))
         way_out = "Rerun on the worker that has the package, or with its package store."
         rows = [leftovers.take_back_of(run, append) for append in batch.appended()] if batch else []
-        stuck = [leftovers.cannot_tell(str(r.root), [r.append.load_id], way_out) for r in rows if not r.is_possible()]
+        stuck = [leftovers.cannot_tell(str(r.root), [r.append.load_id], way_out) for r in leftovers.for_a_person(rows)]
         cause = f"Load {load_ids} is unfinished, and its package is damaged or not on this worker."
         remedies = leftovers.ways_past(rows) if self._extraction.has_data else [advice.set_aside()]
         raise UnhealableError(*stuck or [Refusal(cause, way_out, code="package_gone", remedies=remedies)])

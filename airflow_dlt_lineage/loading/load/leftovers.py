@@ -68,6 +68,12 @@ def cannot_tell(table: str, load_ids: Collection[str], way_out: str = "") -> Ref
     return Refusal(cause, way_out, table, code="rows_without_load_id", remedies=remedies)
 
 
+def for_a_person(appended: Sequence[TakeBack]) -> list[TakeBack]:
+    """If the rows of one table cannot be taken back, the way on is to trust, which leaves other doubtful ones too."""
+    impossible = [rows for rows in appended if not rows.is_possible()]
+    return impossible and [rows for rows in appended if rows in impossible or not rows.append.is_revocable]
+
+
 def ways_past(appended: Sequence[TakeBack]) -> list[Remedy]:
     """For a batch whose package is gone. Trusting takes back only the rows that are certain to be its own."""
     if all(rows.append.is_revocable for rows in appended):
