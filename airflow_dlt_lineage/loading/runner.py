@@ -197,6 +197,7 @@ class Runner:
 
     def _load(self, batch: Batch, packages: list[Any], judge: NullJudge, *, resumed: bool) -> tuple[Any, Batch]:
         run = self._run
+        run.repairs.keep_to(run.attempt.unshared(batch.origin.limits))
         if run.target.can_heal:
             result = Loader(run, batch, packages, judge).load(resumed=resumed)
         else:

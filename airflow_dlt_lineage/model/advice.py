@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from airflow_dlt_lineage.model.refusal import Remedy
+from airflow_dlt_lineage.model.attempt import Limits
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 
 SET_ASIDE = 'set the waiting load aside (on_pending="set_aside"; in Airflow, trigger with {"dlt_pending": "set_aside"})'
 _TRUST = 'load regardless (on_pending="trust"; in Airflow, trigger with {"dlt_pending": "trust"})'
@@ -37,6 +38,12 @@ def setting(name: str, purpose: str, sql: tuple[str, ...] = (), loses: str | Non
     """A rerun with these arguments of ``HealPolicy``. ``purpose`` completes "To …"."""
     arguments = ", ".join(f"{key}={value!r}" for key, value in policy.items())
     return Remedy(name, f"To {purpose}, set HealPolicy({arguments}) and rerun.", sql, loses, policy)
+
+
+def left_to_its_task(limits: Limits) -> Refusal:
+    cause = f"A load of task {limits['task']} waits for a decision, and that task has limits that this one lacks."
+    way_out = "Put that task right and clear it, or give the tasks of this pipeline the same settings."
+    return Refusal(cause, way_out, code="other_task")
 
 
 def _sentence(first: str, action: str) -> str:

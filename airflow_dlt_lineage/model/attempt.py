@@ -1,7 +1,7 @@
 """Who is loading: enough to tell a retry from a later run, and both from a rerun by hand."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 
 class Memory(Protocol):
@@ -10,6 +10,15 @@ class Memory(Protocol):
     def get(self) -> dict[str, Any] | None: ...
 
     def set(self, value: dict[str, Any]) -> None: ...
+
+
+class Limits(TypedDict):
+    """What a task forbids or asks leave for. It stays with the task's load, which another task may come to finish."""
+
+    task: str
+    #: Equal for tasks with the same limits.
+    digest: str
+    fail_on: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +32,7 @@ class Attempt:
     #: Changes when the task is cleared, and only then: Airflow's ``max_tries``.
     epoch: int = 0
     memory: Memory | None = field(default=None, compare=False)
+    limits: Limits | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str | None:
@@ -30,6 +40,16 @@ class Attempt:
         if self.run_id is None:
             return None
         return "/".join((self.dag_id or "", self.task_id or "", self.run_id, str(self.map_index)))
+
+    @property
+    def task(self) -> str:
+        return f"{self.dag_id}.{self.task_id}"
+
+    def unshared(self, limits: Limits | None) -> Limits | None:
+        """``limits``, if they are another task's and differ from this one's."""
+        ours = self.limits["digest"] if self.limits else None
+        is_shared = limits and (limits["task"] == self.task or limits["digest"] == ours)
+        return None if is_shared else limits
 
     @property
     def is_retry(self) -> bool:

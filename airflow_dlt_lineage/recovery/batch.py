@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from airflow_dlt_lineage.model.attempt import Limits
+
 #: The step of our own statements, which belong to no package.
 OWN_STEP = 0
 
@@ -113,6 +115,7 @@ class Origin:
     refreshes: dict[str, list[str]] = field(default_factory=dict)
     #: By schema: the time of the newest stored version that the extraction knew.
     versions_seen: dict[str, str] = field(default_factory=dict)
+    limits: Limits | None = None
 
 
 @dataclass(frozen=True)

@@ -156,3 +156,29 @@ def test_a_remedy_that_loses_data_works_where_it_is_allowed(load, select, name, 
     run = load("lenient", source, dlt_remedy=conf)
 
     assert (ended(run), [row[0] for row in select()]) == (("success", 1), rows), run.log
+
+
+@pytest.mark.parametrize(
+    ("owner", "source", "conf"),
+    [
+        ("guarded", NEW, {"dlt_remedy": FILL}),
+        ("protected", NEW, {"dlt_remedy": FILL}),
+        ("watched_types", OLD | {"rows": [{"id": 3, "a": 1}, {"id": 4, "a": "text"}]}, {}),
+    ],
+)
+def test_another_task_of_the_pipeline_does_not_get_past_the_owners_limits(load, select, owner, source, conf):
+    load(owner, OLD)
+    assert ended(load(owner, source)) == ("failed", 1)
+
+    run = load("duckdb", OLD, **conf)
+
+    assert (ended(run), f"task {owner}.load" in run.log, select()) == (("failed", 1), True, [(1,), (2,)]), run.log
+
+
+def test_dlt_pending_is_no_way_around_allow_remedies(load, select):
+    load("no_remedies", OLD)
+    load("no_remedies", NEW)
+
+    run = load("no_remedies", OLD | {"rows": [{"id": 3}]}, dlt_pending="set_aside")
+
+    assert (ended(run), "dlt_pending is not used" in run.log, select()) == (("failed", 1), True, [(1,), (2,)]), run.log

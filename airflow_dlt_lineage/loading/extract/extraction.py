@@ -121,6 +121,7 @@ class Extraction:
             pipeline,
             load_ids,
             owner=run.attempt.key,
+            limits=run.attempt.limits,
             revision=run.journal.revision,
             state_is_split=step.state_is_split,
             replaces_set_aside=run.on_pending.startswith("set_aside"),

@@ -25,7 +25,8 @@ from airflow_dlt_lineage.loading.heal.unfinished import has_unfinished_heal
 from airflow_dlt_lineage.loading.notices.watch import Watch
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
-from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.advice import left_to_its_task
+from airflow_dlt_lineage.model.attempt import Attempt, Limits
 from airflow_dlt_lineage.model.changes import Backfill, Convert, DropNotNull, Widen
 from airflow_dlt_lineage.model.marks import Mark
 from airflow_dlt_lineage.model.plan import Plan, Refusal
@@ -74,6 +75,7 @@ class Repairs:
         self._root_keys = RootKeys(target, notes)
         self.notices = Watch(pipeline, target, policy, notes, self.history)
         self._answered: set[object] = set()
+        self._limits: Limits | None = None
         self.heals: list[Heal] = []
         #: Schemas that the destination has completed a load with.
         self.known_hashes: set[str] = set()
@@ -81,6 +83,10 @@ class Repairs:
     @cached_property
     def healer(self) -> Healer:
         return Healer(self._target.warehouse, self._policy)
+
+    def keep_to(self, limits: Limits | None) -> None:
+        """Those of the task whose load is finished next. Only that task can judge a heal, or a notice it fails on."""
+        self._limits = self.notices.limits = limits
 
     def history(self, load_id: str | None) -> history.History:
         table = table_ref(self._target.client, history.TABLE)
@@ -224,6 +230,8 @@ class Repairs:
         if not plan.changes and not plan.refusals:
             self.notices.add(plan.notices, package.load_id)
             return
+        if self._limits:
+            raise UnhealableError(left_to_its_task(self._limits), trigger=trigger)
         try:
             heal = apply_plan(
                 plan,

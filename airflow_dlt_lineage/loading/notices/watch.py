@@ -14,6 +14,8 @@ from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.notices.drift import TableDrift
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
+from airflow_dlt_lineage.model.advice import left_to_its_task
+from airflow_dlt_lineage.model.attempt import Limits
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.schema import Write
@@ -30,6 +32,9 @@ _SCHEMAS_SEARCHED = 6
 
 class Watch:
     """Compares with the last load that completed, so every try finds a notice again until one of them has told it."""
+
+    #: Those of another task, while its load is being finished.
+    limits: Limits | None = None
 
     def __init__(
         self,
@@ -79,6 +84,8 @@ class Watch:
             self._remember(told=[*self._note.get("told", ()), *keys])
 
     def _refuse(self, notices: Sequence[Notice]) -> None:
+        if self.limits and refusals_of(notices, self.limits["fail_on"]):
+            raise UnhealableError(left_to_its_task(self.limits))
         if refusals := refusals_of(notices, self._policy.fail_on):
             raise UnhealableError(*refusals)
 

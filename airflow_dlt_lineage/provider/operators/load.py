@@ -26,6 +26,7 @@ from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators import arguments, connections
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
 from airflow_dlt_lineage.provider.operators.decisions import Decisions
+from airflow_dlt_lineage.provider.operators.limits import limits_of
 from airflow_dlt_lineage.provider.operators.settings import DltTask
 from airflow_dlt_lineage.provider.operators.targets import Targets, usable
 from airflow_dlt_lineage.provider.operators.variables import Variables
@@ -53,7 +54,8 @@ class Load:
     def run(self, attempt: Attempt, decisions: Decisions, on_heal: Callable[[Heal], None]) -> None:
         task = self._task
         self._check_arguments()
-        on_pending = arguments.pending_action(task.on_pending, task.task_id, self._context)
+        attempt = replace(attempt, limits=limits_of(task, attempt.task))
+        on_pending = arguments.pending_action(task.on_pending, task.task_id, task.allow_remedies, self._context)
         dags_folder = compat.conf.get("core", "dags_folder")
         with task_settings(Variables().get, dags_folder, task.dlt_config), refusing_empty_intervals():
             if task.on_before_run:

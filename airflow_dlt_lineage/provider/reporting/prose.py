@@ -94,7 +94,8 @@ def _confs(report: dict[str, Any]) -> Iterator[str]:
         yield f"  {json.dumps({'dlt_remedy': line if len(line) > 1 else line[0]}, ensure_ascii=False)}"
     # Airflow appends its own fields to a message's last line, so that must not be one to paste.
     blank = "Put your value in place of null. " if any("value" in conf for line in lines for conf in line) else ""
-    yield f"{blank}It holds for this refusal only."
+    yield f"{blank}It holds for this refusal only. Keep the rest of this run's conf."
+    yield "A new run also reads the source again, and appends again what no cursor or key holds back."
 
 
 def choice_line(chosen: dict[str, Any]) -> str:
