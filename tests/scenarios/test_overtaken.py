@@ -115,3 +115,14 @@ def test_a_worker_forgets_the_nested_table_that_a_refresh_elsewhere_dropped(site
     site.heal(shop(orders([4], depth=1), "delete-insert"), worker="second")
 
     assert (ids(site), site.counts("orders__items")) == ([3, 4], [4])
+
+
+@only("duckdb")
+def test_a_worker_learns_of_the_nested_table_that_came_back_after_its_refresh(site):
+    site.heal(shop(orders([1], depth=2), "delete-insert"))
+    site.heal(shop(orders([2], depth=1), "delete-insert"), refresh="drop_resources")
+    site.heal(shop(orders([3], depth=2), "delete-insert"), worker="second")
+
+    site.heal(shop(orders([3], depth=1), "delete-insert"))
+
+    assert (ids(site), site.counts("orders__items__parts")) == ([2, 3], [0])

@@ -101,7 +101,7 @@ def test_another_family_needs_leave_and_the_remedy_shows_the_sql(site, monkeypat
     [heal] = site.heal(None, HealPolicy(**offer.policy)).heals
     assert values(site, "v") == [(1, converted), (2, second)]
     assert (offer.loses, site.columns("orders")["v"]) == (None, False)
-    assert offer.sql == heal.sql[len(heal.backups) :]
+    assert offer.sql == heal.sql
 
 
 @pytest.mark.parametrize(

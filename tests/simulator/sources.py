@@ -25,8 +25,8 @@ def arguments(script, run, *, is_twin=False):
     sources = []
     for name in sorted({table.source for table in script.tables}):
         tables = [table for table in script.tables if table.source == name]
-        # A pipeline that has only ever replaced a table lacks the root key that the other one's merge needs.
-        is_asked_for = (is_twin or script.interloper == "other") and any(map(_is_merged_and_replaced, tables))
+        # A pipeline that has only ever replaced a table lacks the root key that a merge needs.
+        is_asked_for = any(map(_is_merged_and_replaced, tables))
         root_key = is_asked_for or (is_twin and any(table.drift == "root key" for table in tables)) or None
         sources.append(_source(name, [_resource(table, run, is_twin) for table in tables], root_key))
     return {"data": sources, "refresh": script.refresh if run == VICTIM else None}

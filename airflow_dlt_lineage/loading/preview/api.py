@@ -90,6 +90,7 @@ def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehears
     except UnhealableError as error:
         if FROM_SOURCE in getattr(error, "__notes__", ()):
             raise
+        rehearsal.add_relaxing_sql(error)
         refusals = tuple(_without_values(refusal, error) for refusal in error.refusals)
     plan = rehearsal.plan
     return replace(

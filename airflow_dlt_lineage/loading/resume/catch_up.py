@@ -102,13 +102,14 @@ class _StoredVersions:
     def _follows(self, had: Schema, version: str, stored: Collection[str]) -> bool:
         """Whether ``had`` is that version or a later one.
 
-        Hashes alone can mislead: a refresh that drops a table can bring back the hash from before it was added.
+        Hashes alone can mislead: after a refresh, a schema can come back to the hash that it had earlier.
         """
         if version not in had.previous_hashes or had.stored_version_hash == version:
             return had.stored_version_hash == version
-        if had.stored_version_hash in stored or not (loaded := self._ledger.schema(version)):
+        if not (loaded := self._ledger.schema(version)):
             return True
-        return set(had.data_table_names(seen_data_only=True)) <= loaded.tables.keys()
+        known, needed = (set(schema.data_table_names(seen_data_only=True)) for schema in (had, loaded))
+        return known == needed or (known > needed and had.stored_version_hash in stored)
 
     def _forget_refreshed(self, schema: Schema, newest: Schema) -> None:
         refs = {root: table_ref(self._client, root) for root in _roots(schema)}
