@@ -14,6 +14,8 @@ def limits_of(task: Any, name: str) -> Limits | None:
     """``None`` for a task that has only the defaults."""
     policy, default = task.policy, HealPolicy()
     own = {key: value for key in _OF_THE_POLICY if (value := getattr(policy, key)) != getattr(default, key)}
+    if policy.mode == "dry_run":
+        del own["mode"]  # a dry run leaves its load for a task that applies the plan
     if task.approvers:
         own["approvers"] = sorted(str(user["id"]) for user in task.approvers)
     if task.allow_remedies is not None:
