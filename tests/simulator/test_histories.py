@@ -21,5 +21,5 @@ def test_histories_end_with_the_twins_rows_and_cursors(seeds):
 
 
 def test_it_finds_a_fault_of_the_first_release_and_tells_its_seed(tmp_path):
-    code, told = simulate("--release", str(checkout(tmp_path)), "duckdb:39")
+    code, told = simulate("--release", str(checkout(tmp_path)), "duckdb:86", "duckdb:104-106")
     assert (code, "ROWS duckdb:" in told) == (1, True), told
