@@ -30,9 +30,23 @@ class _Variables(AirflowSecretsTomlProvider):
     def __init__(self, lookup: Lookup, *, only_secrets: bool, only_toml_fragments: bool) -> None:
         super().__init__(only_secrets, only_toml_fragments)
         self._lookup = lookup
+        self._missing: dict[tuple[str, ...], tuple[Any, str]] = {}
+
+    def get_value(self, key: str, hint: type, pipeline_name: Any, *sections: str) -> tuple[Any, str]:
+        """dlt repeats most questions, and searches anew each time. Only finding a variable can change an answer."""
+        question = (key, pipeline_name, *sections)
+        if known := self._missing.get(question):
+            return known
+        answer = super().get_value(key, hint, pipeline_name, *sections)
+        if answer[0] is None and not self.only_secrets:  # with that, the search depends on the hint
+            self._missing[question] = answer
+        return answer
 
     def _look_vault(self, full_key: str, hint: type) -> Any:
-        return self._lookup(full_key)
+        value = self._lookup(full_key)
+        if value is not None:
+            self._missing.clear()
+        return value
 
 
 class _Providers(ConfigProvidersContainer):
