@@ -1,7 +1,9 @@
 """The operator. A DAG file imports this module, so dlt and Google's libraries are imported only in ``execute``."""
 
+import gc
 import threading
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from airflow_dlt_lineage.provider import compat
@@ -9,11 +11,27 @@ from airflow_dlt_lineage.provider.links import BigQueryJobLink, BigQueryTableLin
 from airflow_dlt_lineage.provider.operators.settings import DltTask, set_scheduling_defaults
 
 if TYPE_CHECKING:
+    from airflow_dlt_lineage.provider.operators.execution import Execution
     from airflow_dlt_lineage.provider.operators.load import Load
 
 
 class _Terminated(BaseException):
     """Not an ``Exception``, so that neither dlt nor a source takes it for an error to retry."""
+
+
+@cache
+def _execution_class() -> "type[Execution]":
+    """Imports dlt. What that makes lives as long as the process, so the garbage collector is spared searching it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        from airflow_dlt_lineage.provider.operators.execution import Execution
+
+        gc.freeze()
+        return Execution
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class DltRunWithSchemaHealOperator(DltTask):
@@ -83,9 +101,7 @@ class DltRunWithSchemaHealOperator(DltTask):
     def _run(self, context: Any, answer: dict[str, Any] | None) -> dict[str, Any]:
         try:
             self._thread = threading.get_ident()
-            from airflow_dlt_lineage.provider.operators.execution import Execution
-
-            execution = Execution(self, context, answer)
+            execution = _execution_class()(self, context, answer)
             self._load = execution.load
             return execution.run()
         except _Terminated as error:
