@@ -14,7 +14,9 @@ def simulate(*arguments):
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("seeds", ["duckdb:24-32", "postgres:516-524", "bigquery:1057-1059", "bigquery:1148"])
+@pytest.mark.parametrize(
+    "seeds", ["duckdb:24-32", "duckdb:2042", "postgres:516-524", "bigquery:1057-1059", "bigquery:1148"]
+)
 def test_histories_end_with_the_twins_rows_and_cursors(seeds):
     code, told = simulate(seeds)
     assert code == 0, told

@@ -102,14 +102,25 @@ class Lookout:
             is_of_old_dataset = run.journal.began_empty and not run.pipeline.first_run and not stamp.pending
         # A parked batch that is not open any more was dealt with by another worker.
         was_parked = stamp.is_parked or bool(pending and pending.parked and not stamp.pending and run.has_store)
+        is_late = run.journal.revision > origin.revision
+        # A refresh lists what to drop when it is extracted, so it would spare the tables that were made since.
+        is_stale = is_of_old_dataset or (is_late and is_intact and self._is_refresh(origin, here))
         local = replace(
-            self._waiting(origin, is_here=is_intact, is_late=run.journal.revision > origin.revision),
+            self._waiting(origin, is_here=is_intact, is_late=is_late),
             is_complete=is_complete,
-            is_outdated=is_intact and not is_complete and (is_of_old_dataset or cursors.have_moved_on(run, origin)),
+            is_outdated=is_intact and not is_complete and (is_stale or cursors.have_moved_on(run, origin)),
             payload=Payload.HERE if is_intact else Payload.GONE,
         )
         is_void = not here or was_parked or (not is_of_old_dataset and run.journal.has_superseded(origin))
         return replace(standing, local=local, local_is_void=is_void, local_is_misplaced=is_misplaced)
+
+    def _is_refresh(self, origin: Origin, load_ids: list[str]) -> bool:
+        """Of a batch that has written nothing, so that its run may as well extract it again."""
+        stamp = self.run.folder.stamp
+        if stamp.origin is None or stamp.is_published:
+            return False
+        is_asked_for = bool(self.extraction.refresh) and self.run.owns(origin.owner)
+        return is_asked_for or any(self.run.pipeline.get_load_package_info(x).refresh for x in load_ids)
 
     def _local_origin(self) -> Origin:
         run, here = self.run, self.run.folder.load_ids()
