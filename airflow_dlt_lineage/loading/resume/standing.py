@@ -103,12 +103,15 @@ class Lookout:
         # A parked batch that is not open any more was dealt with by another worker.
         was_parked = stamp.is_parked or bool(pending and pending.parked and not stamp.pending and run.has_store)
         is_late = run.journal.revision > origin.revision
+        is_waiting = is_intact and not is_complete
         # A refresh lists what to drop when it is extracted, so it would spare the tables that were made since.
-        is_stale = is_of_old_dataset or (is_late and is_intact and self._is_refresh(origin, here))
+        is_outdated = is_waiting and (
+            is_of_old_dataset or (is_late and self._is_refresh(origin, here)) or cursors.have_moved_on(run, origin)
+        )
         local = replace(
             self._waiting(origin, is_here=is_intact, is_late=is_late),
             is_complete=is_complete,
-            is_outdated=is_intact and not is_complete and (is_stale or cursors.have_moved_on(run, origin)),
+            is_outdated=is_outdated,
             payload=Payload.HERE if is_intact else Payload.GONE,
         )
         is_void = not here or was_parked or (not is_of_old_dataset and run.journal.has_superseded(origin))
