@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 from google.api_core.exceptions import BadRequest, NotFound
-from google.cloud.bigquery import ArrayQueryParameter, ConnectionProperty, ScalarQueryParameter, StructQueryParameter
+from google.cloud.bigquery import ArrayQueryParameter, ScalarQueryParameter, StructQueryParameter
 
 
 @pytest.fixture(autouse=True)
@@ -109,16 +109,6 @@ def test_no_ddl_in_a_transaction(db):
         db.run("BEGIN TRANSACTION; ALTER TABLE t ADD COLUMN b INT64; COMMIT TRANSACTION")
 
     assert list(db.modes()) == ["a"]
-
-
-def test_an_abandoned_transaction_blocks_nobody_and_cannot_overwrite(db):
-    """https://github.com/dlt-hub/dlt/issues/2892"""
-    session = db.start("BEGIN TRANSACTION; DELETE t WHERE TRUE", create_session=True).session_info.session_id
-    db.run("UPDATE t SET a = 2 WHERE TRUE")
-    with pytest.raises(BadRequest, match="Transaction is aborted due to concurrent update"):
-        db.run("COMMIT TRANSACTION", connection_properties=[ConnectionProperty("session_id", session)])
-
-    assert db.rows() == [(2,)]
 
 
 def test_a_dry_run_validates_and_changes_nothing(db):

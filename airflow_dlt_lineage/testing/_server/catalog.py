@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from . import rows
+from . import expiry, rows
 from .errors import ApiError, Json, duplicate, invalid, not_found
 from .fields import arrow_schema
 from .switches import Switches
@@ -19,6 +20,20 @@ _MAX_DESCRIPTION = 16_384
 
 def now_ms() -> str:
     return str(time.time_ns() // 1_000_000)
+
+
+def new_version() -> str:
+    return uuid.uuid4().hex
+
+
+def check_labels(labels: Json) -> None:
+    if len(labels) > 64:
+        raise invalid("A resource can have at most 64 labels.")
+    for key, value in labels.items():
+        if not re.fullmatch(r"[^\W\d_][\w-]{0,62}", key) or key != key.lower():
+            raise invalid(f'Label key "{key}" has invalid characters.')
+        if not re.fullmatch(r"[\w-]{0,63}", value or "") or (value or "") != (value or "").lower():
+            raise invalid(f'Label value "{value}" has invalid characters.')
 
 
 class Ref(NamedTuple):
@@ -48,7 +63,10 @@ class Table:
     data: pa.Table
     #: The other members of the REST resource: partitioning, clustering, description, view...
     options: Json
+    #: Empty until the table is first published.
     etag: str = ""
+    #: Changes when rows are updated or deleted, and not when they are appended.
+    version: str = field(default_factory=new_version)
     created: str = field(default_factory=now_ms)
     modified: str = ""
     streaming_until: float = 0
@@ -117,6 +135,8 @@ class Catalog:
     def __init__(self) -> None:
         self.datasets: dict[tuple[str, str], Dataset] = {}
         self.switches = Switches()
+        #: For each table, the open transaction that has updated or deleted rows of it.
+        self.mutating: dict[Ref, object] = {}
 
     def dataset(self, project: str, name: str, location: str | None = None) -> Dataset:
         dataset = self.datasets.get((project, name))
@@ -167,6 +187,7 @@ class Catalog:
             raise invalid(f'Invalid table ID "{table.ref.table}".')
         if len(table.options.get("description") or "") > _MAX_DESCRIPTION:
             raise invalid(f"Descriptions can be at most {_MAX_DESCRIPTION} characters long.")
+        check_labels(table.options.get("labels") or {})
         dataset = self.dataset(table.ref.project, table.ref.dataset)
         before, now = self.find(table.ref), time.monotonic()
         updates: tuple[float, ...] = ()
@@ -182,7 +203,12 @@ class Catalog:
         earlier = before.earlier if before else ()
         if before and before.fields != table.fields and self.switches.information_schema_lag:
             earlier = (*earlier, (now, before.fields))
-        table = replace(table, etag=uuid.uuid4().hex, modified=now_ms(), updates=updates, earlier=earlier)
+        if not table.etag:
+            table = replace(table, options=expiry.inherited(table.options, dataset.resource, int(table.created)))
+        if (expired := expiry.expired(table.data, table.options)) is not None and pc.any(expired).as_py():
+            table = replace(table, data=table.data.filter(pc.invert(expired)), version=new_version())
+        modified = str(max(int(now_ms()), int(before.modified) + 1 if before else 0))
+        table = replace(table, etag=uuid.uuid4().hex, modified=modified, updates=updates, earlier=earlier)
         dataset.tables[dataset.key(table.ref.table)] = table
         return table
 

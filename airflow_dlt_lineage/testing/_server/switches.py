@@ -37,3 +37,5 @@ class Switches:
     information_schema_lag: float = 0
     #: How many partitions one job may change.
     max_partitions_per_job: int = 4000
+    #: How many tables one transaction may change.
+    max_tables_per_transaction: int = 100

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from .. import partitions, rows
-from ..catalog import Ref, Table
+from ..catalog import Ref, Table, new_version
 from ..errors import Json, duplicate, invalid, not_found, unsupported
 from ..schema_rules import Allowed, evolve
 from ..sql.binding import value_of
@@ -86,7 +86,8 @@ class Destination:
         kept = rows.conform(self._kept_rows(table), fields)
         options = {k: v for k, v in table.options.items() if k != "tableConstraints" or not self._replaces_schema}
         data, streamed = pa.concat_tables([kept, data]).combine_chunks(), min(table.streamed, len(kept))
-        self._context.save(replace(written, data=data, options=options, streamed=streamed))
+        version = table.version if self.disposition == "WRITE_APPEND" else new_version()
+        self._context.save(replace(written, data=data, options=options, streamed=streamed, version=version))
 
     def _kept_rows(self, table: Table) -> pa.Table:
         if self.disposition == "WRITE_APPEND":

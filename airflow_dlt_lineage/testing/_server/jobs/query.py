@@ -21,7 +21,7 @@ def join_session(state: State, context: Context, config: Json) -> str | None:
     session_id: str | None = properties.get("session_id")
     if config.get("createSession"):
         session_id = uuid.uuid4().hex
-        state.sessions[session_id] = Session()
+        state.sessions[session_id] = Session(kept=True)
     if session_id:
         if session_id not in state.sessions or state.sessions[session_id].ended:
             raise invalid(f"Session {session_id} has expired and is no longer available.")

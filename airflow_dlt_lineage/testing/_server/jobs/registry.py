@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..catalog import now_ms
+from ..catalog import check_labels, now_ms
 from ..errors import ApiError, Json, SchemaMismatch, duplicate, invalid, not_found, unsupported
 from ..sql import log
 from ..sql.context import Context
 from ..sql.engine import Result
+from ..sql.transaction import Queued
 from ..state import State
 from . import copy, load, query
 
@@ -52,6 +53,8 @@ class Jobs:
         self._state = state
         self.all: dict[tuple[str, str], Job] = {}
         self.held: list[Job] = []
+        #: DML that waits for a transaction to end.
+        self.queued: list[Job] = []
         #: jobs.query runs once for each requestId.
         self.by_request: dict[str, Job] = {}
 
@@ -79,6 +82,7 @@ class Jobs:
             if hold.statements:
                 self._run(job, hold.statements)
             if not job.done:
+                self.queued = [other for other in self.queued if other is not job]
                 self.held.append(job)
                 self._state.changed.notify_all()
         else:
@@ -111,7 +115,7 @@ class Jobs:
                 f'Invalid job ID "{job_id}". Job IDs must be alphanumeric (plus underscores and dashes) '
                 "and must be at most 1024 characters long."
             )
-        _check_labels(record["labels"])
+        check_labels(record["labels"])
         context = Context(
             self._state.catalog, self._state.engine, project, given.get("location"), dry=record["dry_run"]
         )
@@ -135,6 +139,8 @@ class Jobs:
                 statistics = load.run(self._state, job.context, config, job.upload)
             else:
                 statistics = copy.run(job.context, config)
+        except Queued:
+            self.queued.append(job)
         except ApiError as error:
             self._finish(job, _as_job_error(error))
         except Exception as error:
@@ -148,7 +154,13 @@ class Jobs:
         job.done, job.error, job.upload = True, error and error.with_traceback(None), None
         job.statistics["endTime"] = now_ms()
         job.record.update(failed=error is not None, error=error and error.message)
+        if not job.context.session.kept:
+            job.context.session.end_transaction()
         self._state.changed.notify_all()
+        waiting, self.queued = self.queued, []
+        for other in waiting:
+            if not other.done:
+                self._run(other)
 
     def release(self) -> None:
         while self.held:
@@ -168,14 +180,6 @@ def _datasets_of(config: Json, project: str) -> Iterator[tuple[str, str]]:
     for path in re.findall(r"(?<![\w-])[\w-]+(?:\.[\w-]+)+", (config.get("query") or "").replace("`", "")):
         first, second, *_ = path.split(".")
         yield from ((first, second), (project, first))
-
-
-def _check_labels(labels: Json) -> None:
-    for key, value in labels.items():
-        if not re.fullmatch(r"[^\W\d_][\w-]{0,62}", key) or key != key.lower():
-            raise invalid(f'Label key "{key}" has invalid characters.')
-        if not re.fullmatch(r"[\w-]{0,63}", value or "") or (value or "") != (value or "").lower():
-            raise invalid(f'Label value "{value}" has invalid characters.')
 
 
 def _as_job_error(error: ApiError) -> ApiError:

@@ -12,7 +12,7 @@ from .routing import Call, route
 
 @route("POST", "/stand-in/reset", None)
 def reset(call: Call) -> Json:
-    for job in list(call.jobs.held):
+    for job in [*call.jobs.queued, *call.jobs.held]:
         call.jobs.cancel(job)
     call.state.controls, call.state.catalog.switches = Controls(), Switches()
     return {}

@@ -19,6 +19,7 @@ from .routing import Call, Reply, page, route
 
 TABLE = DATASET + "/tables/{table}"
 _STREAMING_SECONDS = 30 * 60
+_LISTED = ("friendlyName", "labels", "expirationTime", "timePartitioning", "rangePartitioning", "clustering")
 _READ_ONLY = ("kind", "id", "etag", "tableReference", "type", "location", "selfLink", "streamingBuffer", "schema")
 
 
@@ -45,6 +46,18 @@ def _resource(call: Call, table: Table) -> Json:
     return resource
 
 
+def _listed(table: Table) -> Json:
+    """tables.list gives no schema, etag, size or time of the last change."""
+    return {
+        **{key: value for key, value in table.options.items() if key in _LISTED},
+        "kind": "bigquery#table",
+        "id": str(table.ref),
+        "tableReference": table.ref.json(),
+        "type": table.type,
+        "creationTime": table.created,
+    }
+
+
 def _options(body: Json) -> Json:
     return {k: v for k, v in body.items() if k not in _READ_ONLY and not k.startswith(("num", "creation", "lastMod"))}
 
@@ -66,7 +79,7 @@ def insert(call: Call, project: str, dataset: str) -> Json:
 @route("GET", DATASET + "/tables", "list")
 def list_(call: Call, project: str, dataset: str) -> Json:
     tables = call.state.catalog.dataset(project, dataset).tables
-    listed = [{"tableReference": table.ref.json(), "type": table.type} for _, table in sorted(tables.items())]
+    listed = [_listed(table) for _, table in sorted(tables.items())]
     return page(call, "tables", listed) | {"totalItems": len(listed)}
 
 

@@ -48,6 +48,7 @@ class Bound:
         self._bind_tables(tree)
         self._bind_variables()
         self._keep_dates()
+        self._stop_the_clock()
 
     def query(self, sql: str | None = None) -> Result:
         return self.context.engine.query(sql or self.tree.sql("bigquery"), self._values.bound)
@@ -104,6 +105,12 @@ class Bound:
         for node in list(self.tree.find_all(exp.DateTrunc, exp.DateAdd, exp.DateSub)):
             if isinstance(node.this, exp.Column) and node.this.name.lower() in dates:
                 node.replace(exp.cast(node, "DATE"))
+
+    def _stop_the_clock(self) -> None:
+        """In a transaction, the current time is the time at which it began."""
+        if transaction := self.context.session.transaction:
+            for node in list(self.tree.find_all(exp.CurrentTimestamp)):
+                node.replace(parse(f"TIMESTAMP '{transaction.started.isoformat(' ')}'"))
 
     def _bind_tables(self, tree: exp.Expr) -> None:
         for node in list(tree.find_all(exp.Table)):

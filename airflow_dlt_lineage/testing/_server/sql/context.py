@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..catalog import Catalog, Ref, Table
 from ..errors import ApiError, Json, invalid, invalid_query, not_found
 from .engine import Engine, Result
+from .transaction import Queued, Transaction
 
 TEMPORARY = "_SESSION"
 _MB = 1024 * 1024
@@ -17,9 +18,16 @@ class Session:
 
     temporary: dict[str, Table] = field(default_factory=dict)
     variables: dict[str, Result] = field(default_factory=dict)
-    #: The tables that the open transaction changed. No other client sees them, or waits for them.
-    pending: dict[Ref, Table] | None = None
+    transaction: Transaction | None = None
+    #: Whether it outlives the script, and an open transaction with it.
+    kept: bool = False
     ended: bool = False
+
+    def end_transaction(self) -> None:
+        """Whatever was not committed is lost."""
+        if self.transaction:
+            self.transaction.end()
+        self.transaction = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class Context:
         if ref.dataset == TEMPORARY:
             table = self.session.temporary.get(ref.table)
         else:
-            table = (self.session.pending or {}).get(ref) or self.catalog.find(ref, self.location)
+            table = (self.session.transaction or self.catalog).find(ref, self.location)
         if table:
             self.seen.setdefault(ref, table)
         return table
@@ -82,10 +90,24 @@ class Context:
     def save(self, table: Table, *, dml: bool = False) -> None:
         if table.ref.dataset == TEMPORARY:
             self.session.temporary[table.ref.table] = table
-        elif dml and self.session.pending is not None:
-            self.session.pending[table.ref] = table
+        elif dml and self.session.transaction:
+            if not self.dry:
+                self.session.transaction.save(table)
         elif self.may_change():
             self.catalog.put(table, dml=dml)
+
+    def before_mutating(self, table: Table) -> None:
+        """A transaction that comes second is cancelled. Other DML waits."""
+        if table.ref.dataset == TEMPORARY or self.dry:
+            return
+        if self.session.transaction:
+            try:
+                self.session.transaction.check_rivals(table)
+            except ApiError:
+                self.session.end_transaction()
+                raise
+        elif table.ref in self.catalog.mutating:
+            raise Queued
 
     def drop(self, ref: Ref) -> None:
         if ref.dataset == TEMPORARY:
@@ -95,7 +117,7 @@ class Context:
 
     def may_change(self) -> bool:
         """False in a dry run. Fails inside a transaction, where only DML may change a permanent object."""
-        if self.session.pending is not None:
+        if self.session.transaction:
             raise invalid_query("DDL statements on permanent entities are not supported inside transactions")
         return not self.dry
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from .. import partitions, rows
-from ..catalog import Table
+from ..catalog import Table, new_version
 from ..errors import ApiError, invalid_query, unsupported
 from ..fields import by_name
 from . import column_types, structs
@@ -22,7 +22,8 @@ def truncate(context: Context, cursor: Cursor) -> Outcome:
     if table.type != "TABLE":
         raise invalid_query(f"Cannot truncate {table.ref}, which has type {table.type}")
     _check_streaming(table)
-    context.save(replace(table, data=table.data.slice(0, 0)), dml=True)
+    context.before_mutating(table)
+    context.save(replace(table, data=table.data.slice(0, 0), version=new_version()), dml=True)
     return Outcome("TRUNCATE_TABLE", affected=len(table.data))
 
 
@@ -37,6 +38,8 @@ def run(context: Context, cursor: Cursor) -> Outcome:
     target = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
     table = bound.tables[target.name]
     _check_columns(tree, target, table)
+    if verb in ("UPDATE", "DELETE") or (verb == "MERGE" and not _only_inserts(tree)):
+        context.before_mutating(table)
     with context.engine.holding(bound.tables, empty=context.dry):
         column_types.check_constants(tree, table)
         column_types.check_selected(bound, table)
@@ -52,8 +55,13 @@ def run(context: Context, cursor: Cursor) -> Outcome:
         _check_partitions(table, data, matched, context.catalog.switches.max_partitions_per_job)
     bound.bill(None if verb == "INSERT" else table)
     if affected:
-        context.save(replace(table, data=data), dml=True)
+        only_added = len(data) - len(table.data) == affected
+        context.save(replace(table, data=data, version=table.version if only_added else new_version()), dml=True)
     return Outcome(verb, affected=affected)
+
+
+def _only_inserts(merge: exp.Expr) -> bool:
+    return all(isinstance(when.args["then"], exp.Insert) for when in merge.args["whens"].expressions)
 
 
 def _check_streaming(table: Table) -> None:

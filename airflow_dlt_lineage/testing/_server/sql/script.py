@@ -10,6 +10,7 @@ from . import alter, create, dml
 from .binding import evaluate, select, value_of
 from .context import Context, Outcome
 from .tokens import Cursor, split, tokenize, unquote
+from .transaction import Queued, Transaction
 
 _PROCEDURAL = re.compile(
     r"(DECLARE|SET|IF|WHILE|LOOP|FOR|REPEAT|EXECUTE|RAISE|RETURN|BEGIN(?!\s+TRANSACTION|$))\b", re.I
@@ -29,10 +30,10 @@ def run(context: Context, sql: str, upto: int | None = None) -> Outcome:
         raise invalid_query("Syntax error: Unexpected end of script at [1:1]")
     procedural = any(_PROCEDURAL.match(piece) for piece in pieces)
     statements = parse_script(";\n".join(pieces) + ";") if procedural else tuple(map(ast.SqlStmt, pieces))
-    due = statements[context.ran : upto]
-    context.ran += len(due)
     try:
-        _Script(context).run(due)
+        for statement in statements[context.ran : upto]:
+            _Script(context).run_outermost(statement)
+            context.ran += 1
     except _Stop:
         context.ran = len(statements)
     return context.last if len(pieces) == 1 and not procedural else Outcome("SCRIPT", context.last.result)
@@ -55,6 +56,14 @@ class _Script:
     def run(self, statements: Iterable[ast.Statement]) -> None:
         for statement in statements:
             self._run(statement)
+
+    def run_outermost(self, statement: ast.Statement) -> None:
+        try:
+            self._run(statement)
+        except Queued:
+            if not isinstance(statement, ast.SqlStmt):
+                raise unsupported("DML inside a block that has to wait for another job's transaction") from None
+            raise
 
     def _run(self, statement: ast.Statement) -> None:
         context = self._context
@@ -105,6 +114,7 @@ def _dispatch(context: Context, cursor: Cursor) -> Outcome:
         return Outcome(f"{word}_TRANSACTION")
     if cursor.take("CALL BQ . ABORT_SESSION"):
         context.session.ended = True
+        context.session.end_transaction()
         return Outcome("CALL")
     if word in _REFUSED:
         raise unsupported(f"{word} statements")
@@ -130,19 +140,16 @@ def _assert(context: Context, cursor: Cursor) -> Outcome:
 
 
 def _transaction(context: Context, word: str) -> None:
-    session, catalog = context.session, context.catalog
+    session = context.session
     if word == "BEGIN":
-        if session.pending is not None:
+        if session.transaction:
             raise invalid_query("Nested transactions are not supported")
-        session.pending = {}
+        session.transaction = Transaction(context.catalog)
         return
-    if session.pending is None:
+    if session.transaction is None:
         raise invalid_query(f"{word} TRANSACTION cannot be run without an active transaction")
-    changed, session.pending = session.pending, None
-    if word == "ROLLBACK" or context.dry:
-        return
-    for ref, table in changed.items():
-        if catalog.get(ref).etag != table.etag:
-            raise invalid_query(f"Transaction is aborted due to concurrent update against table {ref}")
-    for table in changed.values():
-        catalog.put(table, dml=True)
+    try:
+        if word == "COMMIT":
+            session.transaction.commit()
+    finally:
+        session.end_transaction()
