@@ -1,5 +1,6 @@
 """The errors that we raise."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from airflow_dlt_lineage.model.plan import Plan, Refusal
@@ -13,6 +14,8 @@ class UnhealableError(Exception):
 
     #: The loads that wait because of it.
     load_ids: tuple[str, ...] = ()
+    #: What the run published all the same, as a ``HealRun``; ``None`` if nothing.
+    published: Any = None
 
     def __init__(
         self,
@@ -28,6 +31,14 @@ class UnhealableError(Exception):
         self.trigger = trigger
         #: Tables that hold only part of the load.
         self.incomplete_tables = incomplete_tables
+
+    @classmethod
+    def of_all(cls, errors: Sequence["UnhealableError"]) -> "UnhealableError":
+        """The first, with the refusals and the loads of the others."""
+        first = errors[0]
+        first.refusals = tuple(dict.fromkeys(refusal for error in errors for refusal in error.refusals))
+        first.load_ids = tuple(dict.fromkeys(load_id for error in errors for load_id in error.load_ids))
+        return first
 
     @property
     def table(self) -> str | None:
@@ -69,3 +80,7 @@ class BusyError(TimeoutError):
 
 class SetupError(Exception):
     """An argument, a file or a setting cannot be used. The text says which, and why."""
+
+
+class PipelineOfAnotherGroup(Exception):
+    """Another task group has the pipeline of this name, so this one must run as a tenant of it."""

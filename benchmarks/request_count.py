@@ -18,7 +18,7 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     # Nothing is timed here, and dlt sleeps a second before it first looks at a load job.
     briefly = patch("dlt.destinations.impl.bigquery.bigquery.sleep", lambda _: time.sleep(0.01))
     # A run also renews its turn every 15 seconds, which depends on its length and not on its tables.
-    without_renewals = patch("airflow_dlt_lineage.recovery.turn.TIME_TO_LIVE", 86400)
+    without_renewals = patch("airflow_dlt_lineage.runs.turn.TIME_TO_LIVE", 86400)
     with open_place(BIGQUERY, scratch) as place, briefly, without_renewals:
         few, many = (_extra(place, tables) for tables in (5, 200))
     yield counted("Extra BigQuery requests, 200 tables", "5", [many.total()], [few.total()])

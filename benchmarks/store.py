@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from airflow_dlt_lineage.recovery import parking
-from airflow_dlt_lineage.recovery.store import Folder
+from airflow_dlt_lineage.runs.package_store import PackageStore
+from airflow_dlt_lineage.runs.store import Folder
 from benchmarks.measure import Effort, Reading, peak_memory, require, stopwatch
 from benchmarks.rows import FLAT, Row, compared
 
@@ -16,10 +16,11 @@ _FILES = 10
 
 def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     small, large = (_package(scratch / f"{size} MB", size) for size in (100, 1000))
-    store, target = Folder.at(scratch / "store"), scratch / "target"
+    store, target = PackageStore(Folder.at(scratch / "store")), scratch / "target"
 
     def there_and_back(worker: Path) -> None:
-        parking.unpack(store, parking.park(store, worker, ["package"]), target)
+        store.save(worker.name, worker)
+        store.fetch(worker.name, target)
 
     def timed(action: Callable[[], object]) -> Reading:
         shutil.rmtree(target, ignore_errors=True)
@@ -29,14 +30,14 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
             action()
         return reading
 
-    payload = parking.park(store, large, ["package"])
+    store.save("large", large)
     sides: dict[str, Callable[[], object]] = {
         "copy": partial(shutil.copytree, large / "package", target / "package"),
-        "park": partial(parking.park, Folder.at(target), large, ["package"]),
-        "fetch": partial(parking.unpack, store, payload, target),
+        "store": partial(PackageStore(Folder.at(target)).save, "large", large),
+        "fetch": partial(store.fetch, "large", target),
     }
-    copy, park, fetch = effort.interleave({name: partial(timed, side) for name, side in sides.items()}, 15).values()
-    yield compared("Storing a 1 GB package", "plain copy", park, copy, None)
+    copy, save, fetch = effort.interleave({name: partial(timed, side) for name, side in sides.items()}, 15).values()
+    yield compared("Storing a 1 GB package", "plain copy", save, copy, None)
     yield compared("Fetching it", "plain copy", fetch, copy, None)
     less, more = ({"KiB": [peak_memory(partial(there_and_back, worker))["KiB"]]} for worker in (small, large))
     require(sum(path.stat().st_size for path in (target / "package").iterdir()) == 10**9, "all of the package back")

@@ -10,6 +10,7 @@ from dlt.common.schema.utils import new_table
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_compat.working_dir import PACKAGE_SCHEMA
 from benchmarks.places import BIGQUERY, Place
 
 COLUMNS = 200
@@ -47,7 +48,7 @@ def wide_load(place: Place, tables: int) -> WideLoad:
         client._update_schema_in_storage(schema)
         client.complete_load("0")
     schema.tables[names[0]]["columns"]["added"] = {"name": "added", "data_type": "text", "nullable": False}
-    internals.save_package_schema(Path(info.package_path), schema)
+    Path(info.package_path, PACKAGE_SCHEMA).write_text(schema.to_pretty_json(remove_defaults=False), encoding="utf-8")
     return WideLoad(pipeline, load_id, made_at)
 
 

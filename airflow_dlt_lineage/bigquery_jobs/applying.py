@@ -84,7 +84,7 @@ class _BySchemaUpdates(BigQuery):
 
     def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         def by_path(table: LiveTable) -> LiveTable:
-            fields = walk(self._resource(table.ref).get("schema", {}).get("fields", ()))
+            fields = walk(self.resource(table.ref).get("schema", {}).get("fields", ()))
             return replace(table, columns=tuple(tables.live_column({**field, "name": path}) for path, field in fields))
 
         return {ref: by_path(table) for ref, table in super().inspect(refs).items()}

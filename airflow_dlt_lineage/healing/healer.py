@@ -40,7 +40,7 @@ class Healer:
         """Safe to repeat, and to run beside another healer of the same tables."""
         if self._warehouse.abilities.transactional_ddl:
             self._check_turn()
-            [done] = self._in_threads([partial(self.patiently, partial(self._all_at_once, plan.steps))])
+            done = self.interruptibly(partial(self._all_at_once, plan.steps))
         else:
             done = self._stage_by_stage(plan)
         fills = [step for step in plan.steps if step.changes[0].rows_filled(()) is not None]
@@ -64,6 +64,10 @@ class Healer:
             before_sleep=_log_wait,
             reraise=True,
         )(action)
+
+    def interruptibly(self, action: Callable[[], T]) -> T:
+        """Repeats it as above. A signal cancels the statement that is running."""
+        return self._in_threads([partial(self.patiently, action)])[0]
 
     def wait_until(self, what: str, condition: Callable[[], bool]) -> None:
         deadline, pause = time.monotonic() + self._policy.max_wait_seconds, 0.5
@@ -154,7 +158,7 @@ class Healer:
                         future.result()
                     if not running:
                         return [future.result() for future in futures]
-                    log.info("Still healing: %d of %d steps are done", len(done), len(futures))
+                    log.info("Still running: %d of %d steps are done", len(done), len(futures))
             except BaseException as error:
                 pool.shutdown(wait=False, cancel_futures=True)
                 if is_interrupt(error):

@@ -109,20 +109,13 @@ def read_history(warehouse: Warehouse, table: TableRef) -> list[dict[str, Any]]:
     return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
 
 
-def healed_columns(warehouse: Warehouse, table: TableRef) -> dict[tuple[str, str], bool]:
-    """By table and column of each heal, whether it called the table shared. Empty if the history cannot be read."""
+def read_details(warehouse: Warehouse, table: TableRef) -> list[Sequence[Any]]:
+    """The table, column, detail and outcome of each row. Empty if the history cannot be read."""
     try:
-        rows = warehouse.read_table(table, ("table_name", "column_name", "detail", "outcome"))
+        return warehouse.read_table(table, ("table_name", "column_name", "detail", "outcome"))
     except Exception as error:
         log.warning("Could not read %s: %s", table, redact(str(error)))
-        return {}
-    shared = {name for name, _, detail, _ in rows if _version_1_calls_it_shared(detail)}
-    return {(name, column): name in shared for name, column, _, outcome in rows if outcome == "healed"}
-
-
-def _version_1_calls_it_shared(detail: str | None) -> bool:
-    """The first release had no marks. Only these words of a heal's warning said that another source writes a table."""
-    return "It is searched for NULL root keys before every merge." in (detail or "")
+        return []
 
 
 def _plan_rows(heal: Heal) -> Iterator[dict[str, Any]]:

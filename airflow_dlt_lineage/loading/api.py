@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,26 @@ from dlt import Pipeline
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.errors import BusyError, UnhealableError
-from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.dlt_compat import internals, stored_state
+from airflow_dlt_lineage.loading.context import RunContext, lock_name
+from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
-from airflow_dlt_lineage.loading.dlt_tables import Ledger
 from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.failures import refusal_if_permanent
 from airflow_dlt_lineage.loading.heal.rounds import Repairs
-from airflow_dlt_lineage.loading.resume.worker_folder import WorkerFolder
 from airflow_dlt_lineage.loading.runner import Runner
 from airflow_dlt_lineage.loading.setup import run_arguments
-from airflow_dlt_lineage.loading.setup.keepers import keeper_for
+from airflow_dlt_lineage.loading.setup.backends import records_for
 from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
 from airflow_dlt_lineage.loading.target import Target
+from airflow_dlt_lineage.loading.unstaged import UnstagedRun
+from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model.attempt import Attempt, Decision
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import HealPolicy, OnPending, OnRerun
 from airflow_dlt_lineage.model.results import Heal, HealRun
-from airflow_dlt_lineage.recovery import locks
-from airflow_dlt_lineage.recovery.decide import OnPending
-from airflow_dlt_lineage.recovery.store import Folder
-from airflow_dlt_lineage.recovery.turn import Turn
-from airflow_dlt_lineage.recovery.version_1 import Version1
+from airflow_dlt_lineage.runs import locks
+from airflow_dlt_lineage.runs.lease import Lease
+from airflow_dlt_lineage.runs.records import Records
+from airflow_dlt_lineage.runs.store import Folder
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,7 @@ def run_with_heal(
     package_store: Any = None,
     run_id: str | None = None,
     on_pending: OnPending = "finish",
+    on_rerun: OnRerun | None = None,
     **pipeline_run_kwargs: Any,
 ) -> HealRun:
     """``pipeline.run(data, **pipeline_run_kwargs)``, healing the tables when they stand in the load's way.
@@ -52,16 +53,19 @@ def run_with_heal(
 
     :param package_store: a folder or fsspec URL that all workers share, so that any of them can finish a load.
     :param run_id: names this batch. However often it is passed, the batch is loaded once.
-    :param on_pending: ``"finish"`` a pending package, ``"set_aside"`` it and extract again, do that and delete the
-        rows that it had appended (``"set_aside_and_delete"``), or ``"trust"`` that loading doubles nothing.
+    :param on_pending: ``"finish"`` a waiting batch, or ``"set_aside"`` it and extract again. ``"trust"`` publishes
+        one that is stale, and ``"set_aside_and_delete"`` also deletes the rows that plain dlt had appended for it.
+    :param on_rerun: makes a repeated ``run_id`` extract again, and ``"replace"`` the rows that it had appended or
+        ``"append"`` to them. By default it loads nothing.
     :raises UnhealableError: when no retry can help. A transient error is raised unchanged.
     """
     if run_id is not None and not str(run_id).strip():
         raise ValueError("run_id is empty, so every batch would count as the same one. Pass an id, or None.")
+    policy = HealPolicy() if policy is None else policy
     return run_load(
         pipeline,
         None if data is None else lambda: data,
-        policy=HealPolicy() if policy is None else policy,
+        policy=replace(policy, on_rerun=on_rerun) if on_rerun and isinstance(policy, HealPolicy) else policy,
         store=package_store,
         attempt=Attempt(run_id=None if run_id is None else str(run_id)),
         on_pending=on_pending,
@@ -95,61 +99,65 @@ def run_load(
     with _target(pipeline, policy) as target, run_arguments.signals_left_alone(pipeline):
         if store is not None and not target.can_heal:
             log.warning("The package store is not used: on %s we cannot tell which jobs of a load ran.", target.kind)
-        policy, wait, name = target.localized(policy), policy.max_wait_seconds, pipeline.pipeline_name
+        policy, wait = target.localized(policy), policy.max_wait_seconds
         shared = Folder.at(store) if store is not None and target.can_heal else None
         dataset = (shared or Folder.at(Path(pipeline.pipelines_dir, ".heal"))) / target.server / target.dataset
-        extraction, results = Extraction(pipeline, make_data, hints, run_kwargs.get("refresh")), []
+        extraction, results = Extraction(pipeline, make_data, hints, run_kwargs.get("refresh")), list[HealRun]()
 
         def steps() -> Any:
-            version_1, folder = Version1(dataset, name), WorkerFolder(pipeline)
-            lock = f"pipeline {name} of {target.dataset} in {target.server}"
+            folder, name = WorkerFolder(pipeline), pipeline.pipeline_name
             with ExitStack() as held:
                 if target.can_heal:
                     held.enter_context(internals.capabilities_from(pipeline, target.client.config))
                 waited = held.enter_context(locks.held_on_this_machine(f"working directory {folder.path}", wait))
-                held.enter_context(locks.held_on_this_machine(lock, wait))
-                if shared:
-                    locks.wait_out(lambda: version_1.rival(lock), wait)
+                held.enter_context(locks.held_on_this_machine(lock_name(f"{name}{attempt.tenant or ''}", target), wait))
                 folder.open(was_in_use=waited)
-                turn = _take_turn(held, pipeline, target, policy, attempt, folder)
-                repairs = Repairs(pipeline, target, policy, attempt, approved_sql, on_heal, turn)
-                home, has_store = dataset / "pipelines" / name, shared is not None
-                run = RunContext(
-                    pipeline, target, policy, attempt, on_pending, turn, folder, home, has_store, version_1, repairs
-                )
-                results.append(Runner(run, extraction, decisions, may_extract).run())
+                if target.can_heal:
+                    records, lease = _take_lease(held, pipeline, target, policy, attempt)
+                    repairs = Repairs(pipeline, target, policy, attempt, approved_sql, on_heal, records, lease.check)
+                    run = RunContext(
+                        pipeline,
+                        target,
+                        policy,
+                        attempt,
+                        on_pending,
+                        records,
+                        lease,
+                        folder,
+                        dataset,
+                        bool(shared),
+                        repairs,
+                    )
+                    results.append(Runner(run, extraction, decisions, may_extract).run())
+                else:
+                    aside = dataset / "pipelines" / name / "aside"
+                    results.append(
+                        UnstagedRun(
+                            pipeline, target, policy, attempt, on_pending, folder, aside, extraction, may_extract
+                        ).run()
+                    )
             return results[0].load_info
 
         internals.as_one_run(pipeline, steps)
         return results[0]
 
 
-def _take_turn(
-    held: ExitStack, pipeline: Pipeline, target: Target, policy: HealPolicy, attempt: Attempt, folder: WorkerFolder
-) -> Turn:
+def _take_lease(
+    held: ExitStack, pipeline: Pipeline, target: Target, policy: HealPolicy, attempt: Attempt
+) -> tuple[Records, Lease]:
     """This is a run's first word with the destination, so it fails as dlt's first step does."""
     try:
-        if target.can_heal:
-            held.callback(target.close)  # before the locks go: only one process can have a DuckDB file open
-        elif not folder.load_ids():
-            stored_state.restore(pipeline)  # if the dataset is gone, dlt empties the folder, with the journal in it
-            folder.open(was_in_use=False)
-        turn = Turn(
-            keeper_for(pipeline, target, policy),
-            pipeline.pipeline_name,
-            attempt.key or "another run",
-            policy.max_wait_seconds,
-        )
-        held.enter_context(turn.held(lambda: target.can_heal and not Ledger(target.warehouse, target.client).exists))
+        held.callback(target.close)  # before the locks go: only one process can have a DuckDB file open
+        records = records_for(pipeline, target, attempt.tenant)
+        lease = Lease(records.backend, attempt.key or "another run", policy.max_wait_seconds)
+        held.enter_context(lease.held())
     except (UnhealableError, BusyError):
         raise
     except Exception as error:
         if refusal := refusal_if_permanent(error):
             raise refusal from error
-        if isinstance(error, PipelineStepFailed):
-            raise
         raise PipelineStepFailed(pipeline, "sync", None, error, None) from error  # type: ignore[arg-type]
-    return turn
+    return records, lease
 
 
 def _target(pipeline: Pipeline, policy: HealPolicy) -> Target:

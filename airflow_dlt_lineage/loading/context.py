@@ -1,60 +1,81 @@
 """What the parts of one run share."""
 
-import hashlib
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 from dlt import Pipeline
 
 from airflow_dlt_lineage.loading.heal.rounds import Repairs
-from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.loading.resume.worker_folder import WorkerFolder
-from airflow_dlt_lineage.loading.target import Target
+from airflow_dlt_lineage.loading.target import Target, table_ref
+from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model.attempt import Attempt
-from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.recovery.decide import OnPending
-from airflow_dlt_lineage.recovery.journal import Journal
-from airflow_dlt_lineage.recovery.store import Folder
-from airflow_dlt_lineage.recovery.turn import Turn
-from airflow_dlt_lineage.recovery.version_1 import Version1
+from airflow_dlt_lineage.model.policy import HealPolicy, OnPending
+from airflow_dlt_lineage.runs import package_store
+from airflow_dlt_lineage.runs.lease import Lease
+from airflow_dlt_lineage.runs.package_store import PackageStore
+from airflow_dlt_lineage.runs.records import Records
+from airflow_dlt_lineage.runs.store import Folder
+from airflow_dlt_lineage.warehouses.base import Warehouse
+from airflow_dlt_lineage.warehouses.stages import Stages
 
 
-@dataclass(frozen=True)
+def lock_name(pipeline_name: str, target: Target) -> str:
+    return f"pipeline {pipeline_name} of {target.dataset} in {target.server}"
+
+
+@dataclass
 class RunContext:
     pipeline: Pipeline
     target: Target
     policy: HealPolicy
     attempt: Attempt
     on_pending: OnPending
-    turn: Turn
+    records: Records
+    lease: Lease
     folder: WorkerFolder
-    #: The pipeline's folder in the package store or, with no store, on this worker.
-    home: Folder
+    #: The dataset's folder in the package store or, with no store, on this worker.
+    dataset_folder: Folder
     has_store: bool
-    version_1: Version1
     repairs: Repairs
+    _last_load_id: float = 0
 
     @property
-    def journal(self) -> Journal:
-        return self.turn.journal
-
-    @property
-    def place(self) -> str:
-        return self.turn.keeper.place
+    def warehouse(self) -> Warehouse:
+        return self.target.warehouse
 
     @property
     def trusts(self) -> bool:
         return self.on_pending == "trust"
 
     @property
+    def home(self) -> Folder:
+        return self.dataset_folder / "pipelines" / self.records.backend.name
+
+    @property
+    def lock_name(self) -> str:
+        return lock_name(self.records.backend.name, self.target)
+
+    @property
     def aside(self) -> Folder:
         return self.home / "aside"
 
-    def payloads(self, place: str) -> Folder:
-        """Two databases may have one name, and a clone has its original's id."""
-        return self.home / f"batches-{hashlib.sha256(f'{self.journal.id} {place}'.encode()).hexdigest()[:16]}"
+    @property
+    def batches_path(self) -> Path:
+        """Where this dataset's batches wait on this worker."""
+        return self.folder.path / package_store.folder_name(self.target.place)
 
-    def owns(self, owner: str | None) -> bool:
-        return owner is not None and owner == self.attempt.key
+    @property
+    def store(self) -> PackageStore | None:
+        return PackageStore(self.home / package_store.folder_name(self.target.place)) if self.has_store else None
 
-    def packages(self) -> list[Package]:
-        return [Package(self.pipeline, self.target, i) for i in self.pipeline.list_normalized_load_packages()]
+    @cached_property
+    def stages(self) -> Stages:
+        staging = table_ref(self.target.client, "_", staging=True).dataset
+        return self.warehouse.stages(self.records.ref, staging, self.records.backend.name)
+
+    def new_load_id(self, after: str | None = None) -> str:
+        """As dlt's, but by the warehouse's clock. dlt compares ids as text, so they all have six decimals."""
+        now = self.warehouse.now().timestamp()
+        self._last_load_id = max(now, self._last_load_id + 2e-6, float(after or 0) + 2e-6)
+        return f"{self._last_load_id:.6f}"

@@ -21,7 +21,7 @@ from airflow_dlt_lineage.loading.heal.nulls import declared_null_refusal
 from airflow_dlt_lineage.loading.oversized import oversized_column
 from airflow_dlt_lineage.model.advice import set_aside
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.notes import Notes
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,33 @@ class Unreadable(Exception):
     """The file's rows are made by a query, or are CSV in a dialect of the user's own."""
 
 
-def rows(path: Path, file_format: str, columns: Collection[str]) -> Iterator[Row]:
+def rows(path: Path, file_format: str, columns: Collection[str]) -> Generator[Row, None, None]:
     """Each row's values for ``columns``, less the NULLs. ``file_format`` is dlt's name of it."""
     if file_format not in _READERS:
         raise Unreadable(file_format)
     for row in _READERS[file_format](path, columns):
         yield {name: value for name in columns if (value := row.get(name)) is not None}
+
+
+def first_value(path: Path, file_format: str, column: str) -> Any:
+    """``None`` if the file has no rows, or no such column, or cannot be read."""
+    with suppress(Unreadable), closing(rows(path, file_format, [column])) as found:
+        return next(found, {}).get(column)
+    return None
+
+
+def count(path: Path, file_format: str) -> int | None:
+    """``None`` for a file whose rows are made by a query."""
+    if file_format == "parquet":
+        import pyarrow.parquet as pq
+
+        return int(pq.read_metadata(path).num_rows)
+    if file_format == "csv":
+        with suppress(csv.Error):
+            return max(sum(1 for _ in csv.reader(_lines(path))) - 1, 0)
+    if file_format not in ("jsonl", "insert_values"):
+        return None
+    return sum(line.startswith("{" if file_format == "jsonl" else "(") for line in _lines(path))
 
 
 def may_lack(path: Path, columns: Collection[str]) -> bool:

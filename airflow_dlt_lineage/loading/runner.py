@@ -1,259 +1,373 @@
-"""One run from start to end: do what ``next_action`` says, until it says to stop."""
+"""One run, from its lease to its end: deal with the batches that wait, then extract, normalize, stage and publish."""
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn
 
-from dlt.pipeline.exceptions import PipelineStepFailed
-
-from airflow_dlt_lineage.diagnosis import Verdict
-from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
+from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
 from airflow_dlt_lineage.healing.history import History
+from airflow_dlt_lineage.loading import waiting as waiting_batches
+from airflow_dlt_lineage.loading.adopt.upgrade import open_records, take_over_old_loads
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.extract.extraction import Extraction, normalize
-from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent, tell_if_repeated
+from airflow_dlt_lineage.loading.dlt_compat import stored_state, working_dir
+from airflow_dlt_lineage.loading.extract import tenants
+from airflow_dlt_lineage.loading.extract.extraction import Extraction
+from airflow_dlt_lineage.loading.extract.new_batch import Extracted, extract_batch
+from airflow_dlt_lineage.loading.extract.normalizing import normalize, normalized
+from airflow_dlt_lineage.loading.extract.refused_batches import RefusedBatch
+from airflow_dlt_lineage.loading.extract.reruns import Rerun
+from airflow_dlt_lineage.loading.failures import refusal_if_permanent, tell_if_repeated
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
-from airflow_dlt_lineage.loading.load import leftovers
-from airflow_dlt_lineage.loading.load.loader import Loader
-from airflow_dlt_lineage.loading.load.overtaken import outdated
-from airflow_dlt_lineage.loading.resume import batches
-from airflow_dlt_lineage.loading.resume.catch_up import catch_up
-from airflow_dlt_lineage.loading.resume.standing import Lookout
+from airflow_dlt_lineage.loading.outcome import Outcome
+from airflow_dlt_lineage.loading.publish import state as new_state
+from airflow_dlt_lineage.loading.publish.publisher import Publisher
+from airflow_dlt_lineage.loading.restore.state import PublishedState, read_state, restore_state
+from airflow_dlt_lineage.loading.restore.stored_schemas import restore_schemas
+from airflow_dlt_lineage.loading.waiting import WaitingBatch
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.attempt import Decision
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import HealRun
-from airflow_dlt_lineage.recovery import parking
-from airflow_dlt_lineage.recovery.batch import OWN_STEP, Batch, Origin
-from airflow_dlt_lineage.recovery.decide import Action, Payload, Standing, next_action
-from airflow_dlt_lineage.recovery.journal import Receipt
+from airflow_dlt_lineage.runs import package_store
+from airflow_dlt_lineage.runs.batch import Owner, with_their_groups
+from airflow_dlt_lineage.runs.next_step import Step, next_step
+from airflow_dlt_lineage.runs.run_record import WITH_ROWS, Event, RunRecord, about_resource
+from airflow_dlt_lineage.runs.status import BatchStatus, RunStatus, last_publish, published_in_part
+from airflow_dlt_lineage.warehouses.transaction import GuardFailed
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
+    _state: PublishedState
+
     def __init__(
         self, run: RunContext, extraction: Extraction, decisions: Sequence[Decision], may_extract: Callable[[], bool]
     ) -> None:
-        self._decisions, self._may_extract = decisions, may_extract
-        self._run = run
-        self._extraction = extraction
-        self._lookout = Lookout(run, extraction)
-        self._info: Any = None
-        self._load_ids: list[str] = []
-        self._earlier_loads: list[Any] = []
+        self._run, self._extraction, self._decisions, self._may_extract = run, extraction, decisions, may_extract
+        self._waiting: dict[str, WaitingBatch] = {}
+        self._outcome = Outcome(run)
+        #: The batch in hand, for an error to name.
+        self._current: WaitingBatch | None = None
+        self._has_extracted = self._is_done = False
+        #: Refusals that end the run once all else is published.
+        self._held: list[UnhealableError] = []
+        #: Resources that the refused run had loaded, which a run that puts it right must not load again.
+        self._loaded_before_refusal: set[str] = set()
 
     def run(self) -> HealRun:
-        """Call in the pipeline's turn."""
+        """Call with the lease held."""
         run = self._run
         for decision in self._decisions:
             self._record(partial(History.decided, decision=decision))
-        try:
-            self._steps()
-        except Exception as error:
-            is_theirs = error is self._extraction.source_error
-            refusal = (
-                error if isinstance(error, UnhealableError) else None if is_theirs else refusal_if_permanent(error)
-            )
-            if refusal is None:
-                if not is_theirs:
-                    tell_if_repeated(error, run.folder.load_ids(), run.turn)
-                raise
-            run.repairs.add_relaxing_sql(refusal)
-            refusal.load_ids = tuple(run.journal.batch.origin.load_ids if run.journal.batch else run.folder.load_ids())
-            if not (isinstance(refusal, ApprovalNeeded) and any(decision.is_a_no for decision in self._decisions)):
-                self._record(partial(History.refused, error=refusal))
-            if refusal is error:
-                raise
-            raise refusal from error
-        try:
-            parking.delete_expired(run.aside)
-        except Exception as error:  # each store has errors of its own
-            log.warning("Could not delete expired packages in %s: %s", run.aside, type(error).__name__)
-        receipt = run.journal.receipt(run.attempt.key)
-        load_ids = tuple(sorted(receipt.loads) if receipt and receipt.loads else self._load_ids)
-        return HealRun(
-            self._info, tuple(run.repairs.heals), load_ids, tuple(self._earlier_loads), run.repairs.notices.told
-        )
+        with ExitStack() as self._cleanup:
+            try:
+                open_records(run)
+                self._cleanup.callback(self._tidy_up)
+                tenants.claim_for_group(run)
+                take_over_old_loads(run, has_data=self._extraction.has_data)
+                self._waiting = {w.batch.id: w for w in waiting_batches.find_waiting(run, self._cleanup)}
+                self._read_state()
+                self._steps()
+            except Exception as error:
+                if (refusal := self._as_refusal(error)) is None or refusal is error:
+                    raise
+                raise refusal from error
+        return self._outcome.result()
 
     def _steps(self) -> None:
-        run, key = self._run, self._run.attempt.key
-        if (receipt := run.journal.receipt(key)) and not receipt.binds(run.attempt):
-            run.turn.update(
-                lambda journal: journal.with_receipt(key, Receipt(receipt.revision, receipt.written_at, {}))
-            )
-        batches.take_over_version_1(run)
         while True:
-            run.turn.revoke()
-            standing = self._lookout.standing()
-            action = next_action(standing, run.on_pending)
-            if action is Action.STOP:
-                if standing.is_loaded and not self._load_ids:
-                    log.info("This run's data is loaded already, so nothing is extracted again.")
-                break
-            if action is Action.EXTRACT:
-                if not self._may_extract():
-                    return
-                self._extract_and_load()
-                break
-            self._do(action, standing)
-        if run.journal.holder:
-            self._delete_leftovers()
-            run.turn.update(lambda journal: batches.finished(run, journal))
+            status = self._read_status()
+            step, batch = next_step(status, self._run.on_pending)
+            try:
+                if batch:
+                    self._current = self._waiting[batch.id]
+                    self._do(step, self._current, batch)
+                elif step is Step.STOP:
+                    return self._stop(status)
+                elif not self._extract([batch for batch in status.batches if batch.is_refused]):
+                    break
+            except GuardFailed:  # a script of a killed try may end late, while this run has the lease
+                self._run.lease.check()
+                self._run.records.head = self._run.records.read_head() or self._run.records.head
+                self._read_state()
+        if self._held:
+            raise UnhealableError.of_all(self._held)
 
-    def _do(self, action: Action, standing: Standing) -> None:
-        run, lookout = self._run, self._lookout
-        batch: Any = run.journal.batch
-        origin: Any = lookout.origin
-        match action:
-            case Action.LOAD | Action.PUBLISH_LOCAL:
-                self._resume(batch if action is Action.LOAD else None, origin)
-                return
-            case Action.FETCH:
-                lookout.is_unfetchable = not (batches.fetch(run, batch) and lookout.has_payload_of(batch))
-                return
-            case Action.COMPLETE:
-                lookout.is_unfetchable = not batches.complete(run, batch) and batch.payload is None
-                if run.journal.batch == batch and not lookout.is_unfetchable:
-                    self._do(Action.FETCH, standing)
-                return
-            case Action.CLOSE:
-                batches.close(run, batch)
-                self._finished(batch.origin, None)
-            case Action.SET_ASIDE | Action.GIVE_UP:
-                batches.abandon(run, batch, unasked=action is Action.GIVE_UP, has_payload=lookout.has_payload_of(batch))
-            case Action.FORGET_LOCAL:
-                batches.forget_local(run, origin)
-            case Action.SET_LOCAL_ASIDE:
-                is_readable = bool(standing.local and standing.local.payload is Payload.HERE)
-                batches.set_local_aside(run, origin, is_readable=is_readable, is_misplaced=standing.local_is_misplaced)
-            case Action.FETCH_OLD:
-                batches.fetch_old(run)
+    def _read_status(self) -> RunStatus:
+        run, extraction = self._run, self._extraction
+        return RunStatus(
+            [waiting_batches.read_status(run, waiting, self._state) for waiting in self._waiting.values()],
+            is_published=self._is_done or bool(self._earlier_publish()),
+            has_data=extraction.has_data,
+            refreshes=bool(extraction.refresh),
+        )
+
+    def _do(self, step: Step, waiting: WaitingBatch, status: BatchStatus) -> None:
+        run, batch = self._run, waiting.batch
+        match step:
+            case Step.PUBLISH:
+                self._finish(waiting, status)
+            case Step.REMOVE:
+                waiting_batches.remove(run, self._waiting.pop(batch.id))
+            case Step.SET_ASIDE:
+                self._set_aside(waiting, status)
+            case Step.REFUSE_STALE:
+                waiting.refusal = _stale(waiting)
+                waiting.refusal.load_ids = tuple(batch.load_ids)
+            case Step.REFUSE_GONE:
+                cause = f"The files of {batch} are damaged or not on this worker. None of its rows reached the tables."
+                way_out = "Rerun with its source, which then is extracted again, or on the worker that has the files."
+                raise UnhealableError(Refusal(cause, way_out, code="package_gone", remedies=[advice.set_aside()]))
             case _:
-                self._refuse(action, batch, batch.origin if batch else origin)
-        self._lookout = Lookout(run, self._extraction)
+                assert waiting.refusal
+                raise waiting.refusal
 
-    def _extract_and_load(self) -> None:
-        run = self._run
-        origin = self._extraction.extract(run, catch_up(run))
-        if origin is None:
-            return
-        judge = self._normalized(origin)
-        packages = run.packages()
-        batch = batches.described(run, Batch(origin, [], run.place), packages, may_have_run=False)
-        self._info, batch = self._load(batch, packages, judge, resumed=False)
-        self._load_ids = origin.load_ids
-        batches.close(run, batch, is_fresh=True, is_last=not leftovers.to_delete(run))
-
-    def _resume(self, batch: Batch | None, local: Origin) -> None:
-        """A refusal is left to ``next_action``, which may set the batch aside."""
-        run, origin = self._run, batch.origin if batch else local
+    def _finish(self, waiting: WaitingBatch, status: BatchStatus) -> None:
+        """Of a batch that an earlier try or run left. A refusal is noted, for ``next_step`` to weigh."""
+        run, owner = self._run, waiting.batch.owner
+        log.info("Finishing %s.", waiting.batch)
+        keys = status.waiting if run.trusts else status.waiting - status.stale
+        is_this_task = (owner.dag_id, owner.task_id) in ((None, None), (run.attempt.dag_id, run.attempt.task_id))
         try:
-            judge = self._normalized(origin)
-            if batch is None:
-                batches.publish(run, origin)
-                return
-            log.info(
-                "Finishing load %s, which %s left.",
-                ", ".join(origin.load_ids),
-                "a try" if run.owns(origin.owner) else "another run",
-            )
-            for load in batch.completed:
-                run.folder.retire(load.id)
-            packages = run.packages()
-            info, batch = self._load(
-                batches.described(run, batch, packages, may_have_run=False), packages, judge, resumed=True
+            self._normalize(waiting)
+            self._publish(
+                waiting, keys, is_all=keys == status.waiting, is_ours=status.is_ours or not waiting.is_resumed
             )
         except UnhealableError as error:
-            if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
-                raise
-            self._lookout.refusal = error
-        except PipelineStepFailed as error:
-            failure = Failure.of(error)
-            if (
-                not run.on_pending.startswith("set_aside")
-                or failure.diagnosis.verdict is Verdict.TRANSIENT
-                or (run.owns(origin.owner) and origin.replaces_set_aside)
-            ):
-                raise
-            self._lookout.refusal = failure.refuse()
-        else:
-            batches.close(run, batch)
-            self._finished(origin, info)
-            self._lookout = Lookout(run, self._extraction)
-
-    def _finished(self, origin: Origin, info: Any) -> None:
-        if self._run.owns(origin.owner) or not self._extraction.has_data:
-            self._info, self._load_ids = info, [*self._load_ids, *origin.load_ids]
-        elif info:
-            self._earlier_loads.append(info)
-
-    def _normalized(self, origin: Origin) -> NullJudge:
-        judge = NullJudge(self._run.policy, self._extraction.declarations, origin.declared_late)
-        normalize(self._run.pipeline, judge if self._run.target.can_heal else None)
-        return judge
-
-    def _load(self, batch: Batch, packages: list[Any], judge: NullJudge, *, resumed: bool) -> tuple[Any, Batch]:
-        run = self._run
-        run.repairs.keep_to(run.attempt.unshared(batch.origin.limits))
-        if run.target.can_heal:
-            result = Loader(run, batch, packages, judge).load(resumed=resumed)
-        else:
-            run.turn.update(lambda journal: replace(journal, batch=batch))
-            run.folder.restamp(is_published=True)
-            result = self._load_plainly(), batch.with_steps([load.completion_step for load in batch.loads])
-        run.repairs.notices.loaded()
-        return result
-
-    def _load_plainly(self) -> Any:
-        try:
-            info = self._run.pipeline.load()
-        except PipelineStepFailed as error:
-            failure = Failure.of(error)
-            if failure.may_pass:
-                raise
-            if failure.diagnosis.verdict is not Verdict.FIXABLE:
-                raise failure.refuse() from error
-            way_out = (
-                f"Make the column nullable yourself, fill it if it is a root key, and rerun. Or {advice.SET_ASIDE}."
+            error.load_ids, waiting.refusal = tuple(waiting.batch.load_ids), error
+        if (refusal := waiting.refusal) is None:
+            return
+        is_for_a_person = isinstance(refusal, ApprovalNeeded) or run.policy.mode == "dry_run" or run.attempt.is_remedy
+        if is_this_task and is_for_a_person and not (status.is_begun and run.on_pending.startswith("set_aside")):
+            raise refusal
+        if not status.is_ours:
+            log.warning(
+                "%s is refused and goes on waiting: %s", str(waiting.batch).capitalize(), refusal.refusals[0].cause
             )
-            raise failure.refuse(f"We cannot heal on {self._run.target.kind}.", way_out=way_out) from error
-        if left := self._run.folder.load_ids():
-            raise RuntimeError(f"dlt returned before load {', '.join(left)} was complete. The package is kept.")
-        return info
 
-    def _delete_leftovers(self) -> None:
+    def _extract(self, refused: Sequence[BatchStatus]) -> bool:
+        """Extracts and publishes this run's own data. Says whether there is more to decide."""
         run = self._run
-        if (wanted := leftovers.to_delete(run)) and not run.journal.batch:
-            leftovers.clear(run, run.turn.permit(OWN_STEP, {left.root for left in wanted}, lambda journal: journal), ())
-            run.turn.revoke()
+        in_the_way = [RefusedBatch(run, self._waiting[s.id], s, self._extraction.refresh) for s in refused]
+        if self._has_extracted:
+            raise BusyError("Another run published these resources while this one was loading them. A retry reads on.")
+        if not self._may_extract():
+            self._held += [batch.error for batch in in_the_way]
+            return False
+        self._has_extracted, self._current = True, None
+        extracted = self._extract_batch(in_the_way)
+        new = WaitingBatch(extracted.batch, extracted.path, is_resumed=False)
+        self._hold_back_shared_cursors(new)
+        is_kept = bool(new.batch.loads) and not all(r.can_read_again for r in new.batch.resources)
+        if is_kept or (new.batch.loads and not in_the_way):
+            new.keep_here(run)
+        self._current, failure = new, None
+        try:
+            self._normalize(new, saves=False)
+        except UnhealableError as error:
+            failure = error
+        self._compare(new, in_the_way)
+        if not new.batch.loads or not (new.batch.resources or extracted.batch.resources == []):
+            self._current = None
+            self._no_rows(extracted, new)
+            return False
+        if new.path == extracted.path:
+            new.keep_here(run)
+        new.describe(new.batch)
+        new.save(run)
+        self._waiting[new.batch.id] = new
+        if failure:
+            failure.load_ids = tuple(new.batch.load_ids)
+            raise UnhealableError.of_all([failure, *self._held])
+        try:
+            self._publish(new, [resource.key for resource in new.batch.resources], is_all=True, is_ours=True)
+        except ApprovalNeeded:
+            raise
+        except UnhealableError as error:
+            error.load_ids, new.refusal = tuple(new.batch.load_ids), error
+        self._held[:0] = filter(None, [new.refusal])
+        return False
 
-    def _refuse(self, action: Action, batch: Batch | None, origin: Origin) -> NoReturn:
-        run, load_ids = self._run, ", ".join(origin.load_ids)
-        if action is Action.REFUSE_AGAIN and self._lookout.refusal:
-            raise self._lookout.refusal
-        if action is Action.REFUSE_OUTDATED:
-            raise UnhealableError(outdated(load_ids))
-        if action is Action.REFUSE_MISPLACED:
-            pending = run.folder.pending()
-            there = pending.target if pending else run.folder.stamp.place
-            cause = f"Pipeline {run.pipeline.pipeline_name} has a load waiting for {there}, not {run.place}."
-            way_out = "Give each dataset its own pipeline name."
-            raise UnhealableError(Refusal(cause, way_out, code="other_dataset", remedies=[advice.set_aside()]))
-        way_out = "Rerun on the worker that has the package, or with its package store."
-        rows = [leftovers.take_back_of(run, append) for append in batch.appended()] if batch else []
-        stuck = [leftovers.cannot_tell(str(r.root), [r.append.load_id], way_out) for r in leftovers.for_a_person(rows)]
-        cause = f"Load {load_ids} is unfinished, and its package is damaged or not on this worker."
-        remedies = leftovers.ways_past(rows) if self._extraction.has_data else [advice.set_aside()]
-        raise UnhealableError(*stuck or [Refusal(cause, way_out, code="package_gone", remedies=remedies)])
+    def _extract_batch(self, in_the_way: Sequence[RefusedBatch]) -> Extracted:
+        run, attempt = self._run, self._run.attempt
+        if inherited := tenants.inherited_state(run, self._state):
+            shared, notices = inherited
+            record = RunRecord.of(Event.NO_ROWS, Owner.of(attempt), attempt, detail="took over the shared cursors")
+            self._state = new_state.publish_state(run, shared.state or {}, self._state, [record])
+            run.repairs.notices.healed(notices, str(self._state.load_id))
+        restore_state(run, self._state)
+        versions_seen = restore_schemas(run)
+        records = run.records.of_work(attempt.run_key, attempt.work_key)
+        rerun = Rerun(run, records, self._state.parts, bool(self._extraction.refresh))
 
-    def _record(self, write: Callable[[History], None]) -> None:
-        if self._run.target.can_heal:
-            try:
-                history = self._run.repairs.history(next(iter(self._run.folder.load_ids()), None))
-            except Exception as error:
-                log.warning("Could not record this in the history: %s", type(error).__name__)
+        def held_back(source: object) -> set[str]:
+            names = {name for batch in in_the_way for name in batch.held_back(source)}  # type: ignore[arg-type]
+            prefix = f"{source.name}/"  # type: ignore[attr-defined]
+            return names | {key.removeprefix(prefix) for key in self._loaded_before_refusal if key.startswith(prefix)}
+
+        extracted = extract_batch(run, self._extraction, rerun, self._state, versions_seen, held_back, self._cleanup)
+        run.repairs.notices.healed(rerun.notices, extracted.batch.id)
+        return extracted
+
+    def _hold_back_shared_cursors(self, new: WaitingBatch) -> None:
+        for resource, refusal in tenants.shared_by_mapped_tasks(self._run, new.batch.resources):
+            self._hold_back(new, with_their_groups(new.batch.resources, [resource.key]), UnhealableError(refusal))
+
+    def _compare(self, new: WaitingBatch, in_the_way: Sequence[RefusedBatch]) -> None:
+        for old in (old for old in in_the_way if old.is_in_the_way):
+            if old.gives_way_to(new):
+                why = "it is refused, and the source has given its rows again"
+                waiting_batches.set_aside(self._run, self._waiting.pop(old.status.id), why, is_asked_for=False)
             else:
-                write(history)
+                self._hold_back(new, old.keys_in(new), old.error)
+
+    def _hold_back(self, new: WaitingBatch, keys: set[str], error: UnhealableError) -> None:
+        """These resources leave the new batch. Their cursors stay where they are, so a later run reads them again."""
+        resources = new.batch.resources
+        if not self._run.policy.isolate_tables and all(resource.can_read_again for resource in resources):
+            keys = {resource.key for resource in resources}
+        new.batch = replace(new.batch, resources=[r for r in resources if r.key not in keys], is_partial=True)
+        self._held.append(error)
+
+    def _normalize(self, waiting: WaitingBatch, *, saves: bool = True) -> None:
+        if waiting.batch.is_normalized:
+            return
+        self._run.folder.finish_normalizing(waiting.path)
+        with working_dir.working_in(self._run.pipeline, waiting.path):
+            rows = normalize(self._run.pipeline, self._judge(waiting))
+        waiting.describe(normalized(waiting.batch, waiting.path, rows))
+        if saves:
+            waiting.save(self._run)
+
+    def _publish(
+        self, waiting: WaitingBatch, keys: Sequence[str] | frozenset[str], *, is_all: bool, is_ours: bool
+    ) -> None:
+        run = self._run
+        published = Publisher(run, waiting, self._judge(waiting), self._state).publish(keys, is_all=is_all)
+        self._state = published.state
+        self._outcome.add(published, is_ours=is_ours or not self._extraction.has_data)
+        if published.refusal:
+            published.refusal.load_ids, waiting.refusal = tuple(waiting.batch.load_ids), published.refusal
+        elif is_all:
+            self._is_done |= is_ours and not waiting.batch.is_partial
+            waiting_batches.remove(run, self._waiting.pop(waiting.batch.id))
+            self._current = None
+
+    def _set_aside(self, waiting: WaitingBatch, status: BatchStatus) -> None:
+        run, batch = self._run, waiting.batch
+        is_asked_for = run.on_pending.startswith("set_aside")
+        reasons = {
+            "its run has published the same resources since": status.is_superseded,
+            "that was asked for": is_asked_for,
+            "its files are damaged": not status.is_intact,
+            "a later load has passed it, or the dataset was restored": True,
+        }
+        if run.attempt.is_remedy and not status.is_ours and batch.owner.task_id == run.attempt.task_id:
+            self._loaded_before_refusal |= {r.key for r in batch.resources if r.reads == "all"} - status.waiting
+        why = next(reason for reason, holds in reasons.items() if holds)
+        waiting_batches.set_aside(run, waiting, why, is_asked_for=is_asked_for)
+        del self._waiting[batch.id]
+
+    def _no_rows(self, extracted: Extracted, new: WaitingBatch) -> None:
+        run, batch = self._run, new.batch
+        if batch.loads:
+            run.folder.remove(run.batches_path / batch.id)
+        else:
+            with run.folder.replacing(run.folder.metadata) as content:  # the hints of a schema may have changed
+                working_dir.copy_state(extracted.path, content)
+        self._outcome.no_rows(extracted.load_info, batch.resources)
+        if self._held:
+            return
+        about = [about_resource(resource, batch.state_start, batch.state_after) for resource in batch.resources]
+        records = [
+            RunRecord.of(Event.NO_ROWS, batch.owner, run.attempt, row_count=0, **values) for values in about or [{}]
+        ]
+        if earlier := published_in_part(
+            run.records.of_work(run.attempt.run_key, run.attempt.work_key), run.attempt.run_key
+        ):
+            records.append(RunRecord.of(Event.PUBLISHED, batch.owner, run.attempt))
+            self._outcome.add_earlier(earlier)
+        run.records.append(records)
+
+    def _stop(self, status: RunStatus) -> None:
+        run = self._run
+        if self._held:
+            raise UnhealableError.of_all(self._held)
+        if earlier := [] if self._is_done else self._earlier_publish():
+            log.info("This run's data is loaded already, so nothing is extracted again.")
+            self._outcome.add_earlier(earlier)
+            if run.attempt.try_number is not None and earlier[-1].try_number is None:
+                run.records.append([RunRecord.of(Event.CONFIRMED, Owner.of(run.attempt), run.attempt)])
+        restore_state(run, self._state)
+        restore_schemas(run)
+
+    def _earlier_publish(self) -> list[RunRecord]:
+        run, attempt = self._run, self._run.attempt
+        records = run.records.of_work(attempt.run_key, attempt.work_key)
+        return (
+            last_publish(records, attempt, reruns=run.policy.on_rerun in ("replace", "append"))
+            if attempt.run_key
+            else []
+        )
+
+    def _read_state(self) -> None:
+        run = self._run
+        self._state = read_state(run)
+        # With no copy in the dataset, the worker's state follows a publish, and a kill may come in between.
+        for waiting in () if stored_state.is_restored(run.pipeline) else self._waiting.values():
+            batch, parts = waiting.batch, self._state.parts
+            done = {r.resource_key for r in run.records.since(batch) if r.batch_id == batch.id and r.event in WITH_ROWS}
+            behind = [
+                r
+                for r in batch.resources
+                if r.key in done and all(parts.get(p) == batch.state_before.get(p) for p in r.state_parts)
+            ]
+            if behind and not working_dir.unreadable(waiting.path):
+                self._state = PublishedState(new_state.state_after(waiting, behind, self._state))
+                new_state.keep_on_worker(run, self._state, (), working_dir.read_state(run.folder.path)["_local"])
+
+    def _judge(self, waiting: WaitingBatch) -> NullJudge:
+        return NullJudge(self._run.policy, self._extraction.declarations, waiting.batch.declared_late)
+
+    def _as_refusal(self, error: Exception) -> UnhealableError | None:
+        """Records the failure. ``None`` if a retry may help."""
+        run, load_ids = self._run, self._current.batch.load_ids if self._current else []
+        is_the_sources = error is self._extraction.source_error
+        refusal = (
+            error if isinstance(error, UnhealableError) else None if is_the_sources else refusal_if_permanent(error)
+        )
+        if refusal is None:
+            if not is_the_sources and hasattr(run.records, "head"):
+                tell_if_repeated(error, load_ids, run.records)
+            return None
+        run.repairs.add_relaxing_sql(refusal)
+        refusal.load_ids = refusal.load_ids or tuple(load_ids)
+        refusal.published = self._outcome.result() if self._outcome.has_rows else None
+        if not (isinstance(refusal, ApprovalNeeded) and any(decision.is_a_no for decision in self._decisions)):
+            self._record(partial(History.refused, error=refusal), next(iter(refusal.load_ids), None))
+        self._outcome.record_refusal(refusal)
+        return refusal
+
+    def _tidy_up(self) -> None:
+        run = self._run
+        try:
+            run.records.save_notes()
+            if run.aside.names():
+                package_store.delete_expired(run.aside, run.warehouse.now())
+        except Exception as error:  # each store has errors of its own
+            log.warning("Could not tidy up after the run: %s", type(error).__name__)
+
+    def _record(self, write: Callable[[History], None], load_id: str | None = None) -> None:
+        write(self._run.repairs.history(load_id))
+
+
+def _stale(waiting: WaitingBatch) -> UnhealableError:
+    cause = (
+        f"A later load completed, or the dataset was restored, while {waiting.batch} was waiting. Publishing it now "
+        "could undo, double or skip rows. None of its waiting rows reached the tables."
+    )
+    remedies = [advice.set_aside(), advice.trust("Make sure that the two hold different rows")]
+    return UnhealableError(Refusal(cause, code="overtaken", remedies=remedies))

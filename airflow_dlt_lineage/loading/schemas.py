@@ -55,19 +55,32 @@ def read_chains(
     tables: Mapping[str, list[str]],
     with_jobs: Collection[str] = (),
     emptied: Collection[str] = (),
+    *,
+    with_staging: bool = False,
 ) -> dict[str, Chain]:
-    """``tables`` are as ``chain_tables`` gives them for the schema of ``client``. ``emptied`` are roots."""
+    """``tables`` are as ``chain_tables`` gives them for the schema of ``client``. ``emptied`` are roots.
+
+    ``with_staging`` adds the copies in dlt's shared staging dataset, which only plain dlt uses.
+    """
     client, parse_type = internals.for_reading(client), cache(parse_type)
-    return {root: _read_chain(client, parse_type, names, with_jobs, root in emptied) for root, names in tables.items()}
+    return {
+        root: _read_chain(client, parse_type, names, with_jobs, root in emptied, with_staging)
+        for root, names in tables.items()
+    }
 
 
 def _read_chain(
-    client: Any, parse_type: Callable[[str], DataType], names: list[str], with_jobs: Collection[str], truncated: bool
+    client: Any,
+    parse_type: Callable[[str], DataType],
+    names: list[str],
+    with_jobs: Collection[str],
+    truncated: bool,
+    with_staging: bool,
 ) -> Chain:
     schema, fold = client.schema, client.capabilities.casefold_identifier
     prepared = [client.prepare_load_table(name) for name in names]
     root = prepared[0]
-    staged = client.should_load_data_to_staging_dataset(root["name"])
+    staged = with_staging and client.should_load_data_to_staging_dataset(root["name"])
     mapper = client.capabilities.get_type_mapper()
 
     def sql_type(column: Any, table: Any) -> str:
@@ -103,6 +116,7 @@ def _read_chain(
         Write(resolve_merge_strategy(schema.tables, root, client.capabilities) or root["write_disposition"]),
         id_column=fold(id_column),
         root_key=fold(schema.naming.normalize_identifier("_dlt_root_id")),
+        load_id_column=fold(schema.naming.normalize_identifier("_dlt_load_id")),
         root_source=fold(_root_source(schema, root["name"]) or id_column),
         active_timestamp=any(c.get("x-active-record-timestamp") for c in root["columns"].values()),
         truncated=truncated,

@@ -30,6 +30,14 @@ class Target(ExitStack):
         database = self.client.sql_client.database_name if self.can_heal else None
         return f"{self.kind}-{database}" if database else self.kind
 
+    @cached_property
+    def place(self) -> str:
+        """Where the dataset is. Unlike ``server`` it tells two databases of one name apart. It holds no secret."""
+        ref = table_ref(self.client, "_")
+        if self.kind == "bigquery":
+            return f"{ref.catalog}.{ref.dataset}"
+        return f"{without_user(str(self.client.config))}/{ref.dataset}"
+
     def __str__(self) -> str:
         return f"{self.server}/{self.dataset}"
 
@@ -52,6 +60,21 @@ class Target(ExitStack):
     def warehouse(self) -> Warehouse:
         connection = self.enter_context(self.client).sql_client.native_connection
         return self.warehouse_class(connection, self._policy.max_backfill_bytes)
+
+
+def without_user(description: str) -> str:
+    return description.rpartition("@")[2]
+
+
+def create_dataset(client: Any) -> None:
+    """Unless it exists. ``client`` is open."""
+    sql = client.sql_client
+    try:
+        if not sql.has_dataset():
+            sql.create_dataset()
+    except Exception:
+        if not sql.has_dataset():  # otherwise another run was making it too
+            raise
 
 
 def table_ref(client: Any, name: str, *, staging: bool = False) -> TableRef:

@@ -1,6 +1,8 @@
 """Who is loading: enough to tell a retry from a later run, and both from a rerun by hand."""
 
+import hashlib
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Protocol, TypedDict
 
 
@@ -31,6 +33,19 @@ class Attempt:
     try_number: int | None = None
     #: Changes when the task is cleared, and only then: Airflow's ``max_tries``.
     epoch: int = 0
+    #: The run was triggered to put a refusal right.
+    is_remedy: bool = False
+    #: The task group that named the pipeline after its resources. Another group may have come to the same name.
+    group: str | None = None
+    #: The task's ``map_key``. Each tenant has cursors of its own.
+    tenant: str | None = None
+    #: The run's data interval, and a digest of the source's arguments and the run's conf.
+    interval: tuple[datetime, datetime] | None = None
+    arguments: str = ""
+    #: The source's arguments hold the run's date.
+    is_given_date: bool = False
+    #: For a task that was cleared, when its run was due. It may have loaded before there were any records.
+    cleared_run_due_at: datetime | None = None
     memory: Memory | None = field(default=None, compare=False)
     limits: Limits | None = field(default=None, compare=False)
 
@@ -40,6 +55,19 @@ class Attempt:
         if self.run_id is None:
             return None
         return "/".join((self.dag_id or "", self.task_id or "", self.run_id, str(self.map_index)))
+
+    @property
+    def run_key(self) -> str | None:
+        """``key``, short enough for an index."""
+        return self.key and short_key(self.key)
+
+    @property
+    def work_key(self) -> str | None:
+        """The same for all runs of this task that have one interval, the same arguments and the same conf."""
+        if self.interval is None:
+            return None
+        bounds = (moment.astimezone(UTC).isoformat() for moment in self.interval)
+        return short_key("/".join((self.task, *bounds, self.arguments)))
 
     @property
     def task(self) -> str:
@@ -54,6 +82,10 @@ class Attempt:
     @property
     def is_retry(self) -> bool:
         return (self.try_number or 1) > 1
+
+
+def short_key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ class NoticeKind(StrEnum):
     SHARED_TABLE = auto()
     MISSING_VALUES = auto()
     STRICT_JOB_SCHEMA = auto()
+    NOT_RELOADED = auto()
+    OLDER_INTERVAL = auto()
+    SHARED_CURSOR = auto()
+    TENANT_OVERWRITTEN = auto()
 
 
 @dataclass(frozen=True)

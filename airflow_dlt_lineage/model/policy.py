@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal
+from typing import Literal, get_args
 
 from airflow_dlt_lineage.model.notice import NoticeKind
 from airflow_dlt_lineage.model.schema import TableRef
@@ -15,7 +15,9 @@ _MODES = ("apply", "ask", "dry_run")
 #: The remedies that a task can carry out by itself. The first change nothing until their plan is applied.
 PLANNED = ("fill", "rename", "convert", "widen", "raise_limit", "recreate")
 ON_PENDING = ("set_aside", "set_aside_and_delete", "trust")
-REMEDIES = (*PLANNED, "relax", "allow", *ON_PENDING, "refresh")
+OnPending = Literal["finish", "set_aside", "set_aside_and_delete", "trust"]
+OnRerun = Literal["replace", "append", "skip"]
+REMEDIES = (*PLANNED, "relax", "allow", "replace_rows", "add_rows", "only_mine", "all_rows", *ON_PENDING, "refresh")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,11 @@ class HealPolicy:
     :param rename_columns: by old column, its new name. Old values are copied once, and the old column stays.
     :param keep_backups_days: how long BigQuery keeps the clone that is taken before a conversion.
     :param fail_on: kinds of notice that refuse the load, before any of it is loaded.
+    :param isolate_tables: when one resource is refused, publish the others. Otherwise all of a run, or nothing.
+    :param on_rerun: what a rerun does with the rows that the run had appended: ``"replace"`` them, ``"append"`` to
+        them, or ``"skip"`` the rerun. By default they are replaced if each of them comes again, and otherwise we ask.
+    :param replace_scope: what a replace or a refresh removes from a table that others load too: ``"mine"`` or
+        ``"all"``. By default a tenant removes its own rows, and we ask if there are rows of another pipeline.
     """
 
     preflight: bool = True
@@ -54,11 +61,16 @@ class HealPolicy:
     rename_columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     keep_backups_days: int = 7
     fail_on: Sequence[str] = ()
+    isolate_tables: bool = True
+    on_rerun: OnRerun | None = None
+    replace_scope: Literal["mine", "all"] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("preflight", "drop_not_null", "recreate_tables", "widen_types"):
+        for name in ("preflight", "drop_not_null", "recreate_tables", "widen_types", "isolate_tables"):
             self._require(name, isinstance(getattr(self, name), bool), "True or False")
         self._require("mode", self.mode in _MODES, f"one of {', '.join(map(repr, _MODES))}")
+        self._require("on_rerun", self.on_rerun in (None, *get_args(OnRerun)), "'replace', 'append', 'skip' or None")
+        self._require("replace_scope", self.replace_scope in (None, "mine", "all"), "'mine', 'all' or None")
         self._require("max_heals", type(self.max_heals) is int and self.max_heals >= 0, "a whole number, 0 or more")
         self._require("max_wait_seconds", _is_amount(self.max_wait_seconds), "a number, 0 or more")
         limit = self.max_backfill_bytes

@@ -71,6 +71,21 @@ class Heal:
 
 
 @dataclass(frozen=True)
+class TableSummary:
+    """What a run did to one table."""
+
+    table: str
+    #: ``None`` when they were not counted.
+    rows: int | None
+    #: ``added``, ``merged``, ``replaced`` or ``none``.
+    action: str
+    #: Rows of earlier loads that it took the place of.
+    replaced: int = 0
+    #: The range that was read, such as "updated_at from 2026-03-01 00:00 to 2026-03-02 00:00".
+    read: str = ""
+
+
+@dataclass(frozen=True)
 class HealRun:
     #: dlt's ``LoadInfo``; ``None`` when there was nothing to load, or an earlier try had loaded it all.
     load_info: Any
@@ -81,3 +96,6 @@ class HealRun:
     earlier_loads: tuple[Any, ...] = ()
     #: Drift that did not stop the load. Each is told by one run only.
     notices: tuple[Notice, ...] = ()
+    summary: tuple[TableSummary, ...] = ()
+    #: On BigQuery, for the publishes.
+    bytes_billed: int = 0

@@ -57,6 +57,13 @@ class Abilities:
     widens_for_free: bool = False
     #: How many tables may be altered at once.
     concurrency: int = 1
+    #: Only one process can have the database open, so runs on other machines need no lease to keep them out.
+    has_one_process: bool = False
+    #: Whether finding a few rows of a large table takes an index.
+    needs_indexes: bool = True
+    #: How many tables one transaction may change, and how many characters of SQL it may have.
+    max_transaction_tables: int | None = None
+    max_transaction_length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -166,6 +173,8 @@ class Chain:
     id_column: str = "_dlt_id"
     #: The name that a root key has, also where this load declares none.
     root_key: str = "_dlt_root_id"
+    #: The root table's column for the id of a row's load. We fill it where dlt does not, as for Arrow rows.
+    load_id_column: str = "_dlt_load_id"
     #: The root table's column whose value the root key repeats.
     root_source: str = "_dlt_id"
     #: scd2 marks active rows with a timestamp instead of NULL.

@@ -5,7 +5,7 @@ from contextlib import suppress
 from fsspec.implementations.local import LocalFileSystem
 
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
-from airflow_dlt_lineage.recovery.store import Folder
+from airflow_dlt_lineage.runs.store import Folder
 from airflow_dlt_lineage.selftest.checks import Wrong
 
 

@@ -1,19 +1,21 @@
-"""What the healer needs from a warehouse, with the SQL that most of them share."""
+"""What heals and publishes need from a warehouse, with the SQL that most of them share."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, ClassVar
 
 from airflow_dlt_lineage.model.changes import KINDS, Change
 from airflow_dlt_lineage.model.plan import Plan, Step
 from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.warehouses.stages import Stages
+from airflow_dlt_lineage.warehouses.transaction import Transaction
 from airflow_dlt_lineage.warehouses.types import Types
 
 #: Up to this many tables of a dataset are inspected, even where an outline would do.
@@ -33,6 +35,11 @@ class Outcome:
     job_id: str | None = None
     #: The rows that a backfill left NULL, if it had to count them anyway.
     left_null: int | None = None
+
+
+def in_utc(moment: datetime) -> datetime:
+    """A column with no time zone holds UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
 
 
 class Cancelled(BaseException):
@@ -58,6 +65,9 @@ class Warehouse(ABC):
     sql_types: ClassVar[Mapping[type, str]]
     #: What to put after a text column so that comparing it heeds case, as dlt's ids need.
     exact_collation: ClassVar[str] = ""
+    #: The type of a text column of ours that has an index.
+    key_type: ClassVar[str] = "TEXT"
+    now_sql: ClassVar[str] = "CURRENT_TIMESTAMP"
 
     def __init_subclass__(cls, destination: str | None = None) -> None:
         if destination:
@@ -67,6 +77,8 @@ class Warehouse(ABC):
         """``max_bytes`` caps what one statement may be billed, where statements are billed."""
         self.connection = connection
         self.cancelled = threading.Event()
+        #: What the warehouse's clock showed, and ``time.monotonic`` just after.
+        self._clock: tuple[datetime, float] | None = None
 
     @abstractmethod
     def quote(self, name: str) -> str:
@@ -115,6 +127,53 @@ class Warehouse(ABC):
     def transaction(self) -> Iterator[None]:
         yield
 
+    @abstractmethod
+    def commit(self, transaction: Transaction) -> Outcome:
+        """Raises ``GuardFailed`` if its guard finds no row. Whatever it raises, all of it is written or none."""
+
+    def alter_if(self, condition: str | None, statements: Sequence[str]) -> None:
+        """DDL outside a publish. ``condition`` is for a warehouse whose transactions take none."""
+        for sql in statements:
+            self.execute(sql)
+
+    @abstractmethod
+    def stages(self, beside: TableRef, staging_dataset: str, owner: str) -> Stages: ...
+
+    @abstractmethod
+    def create_own_table(
+        self, ref: TableRef, columns: Mapping[str, type], indexes: Sequence[Sequence[str]] = (), *, unique: bool = False
+    ) -> None:
+        """Unless it exists. It never expires. With ``unique``, the first index is its key."""
+
+    def now(self) -> datetime:
+        """By the warehouse's clock, which is read once."""
+        if self._clock is None:
+            self.set_clock(self.query(f"SELECT {self.now_sql}")[0][0])
+        assert self._clock
+        return self._clock[0] + timedelta(seconds=time.monotonic() - self._clock[1])
+
+    def set_clock(self, now: datetime) -> None:
+        """For a caller who has just been told the warehouse's time, which saves asking for it."""
+        self._clock = in_utc(now), time.monotonic()
+
+    def value(self, value: str | int | datetime | None, transaction: Transaction | None = None) -> str:
+        """As SQL, for a column of ours."""
+        if isinstance(value, datetime):
+            return f"CAST({self.literal(in_utc(value).isoformat(' '))} AS {self.sql_types[datetime]})"
+        return "NULL" if value is None else self.literal(value) if isinstance(value, str) else str(int(value))
+
+    def among(self, values: Iterable[str]) -> str:
+        """What follows an expression that must be one of these texts."""
+        return f"IN ({', '.join(map(self.literal, sorted(values)))})"
+
+    def comparable(self, value: str, kind: DataType) -> str:
+        """An expression that can be grouped by, and is equal only for equal values."""
+        return value + self.exact_collation if kind.family == "text" else value
+
+    def empty(self, refs: Sequence[TableRef]) -> list[str]:
+        """Removes all rows, within a transaction."""
+        return [f"TRUNCATE TABLE {self.table(ref)}" for ref in refs]
+
     def run(self, step: Step) -> list[Outcome]:
         return [self.execute(sql) for sql in step.sql]
 
@@ -130,16 +189,16 @@ class Warehouse(ABC):
         """Whether nothing is under way that a clone or a rewrite of the table would miss."""
         return True
 
-    def detect_columns(self, path: Path, file_format: str, beside: TableRef) -> tuple[LiveColumn, ...]:
-        """The columns that the warehouse would make for this file, where it can choose them."""
-        return ()
-
     def is_visible(self, columns: Iterable[tuple[TableRef, str]]) -> bool:
         """Whether a loader that reads the catalog now would see these columns."""
         return True
 
     def load_job_succeeded(self, job_id: str) -> bool | None:
         """Wait for a load job and say how it ended; ``None`` if there is no such job."""
+        return None
+
+    def cancel_jobs(self, job_ids: Iterable[str]) -> None:
+        """Where jobs outlive their client. Never raises."""
         return None
 
     def running_queries(self, since: datetime) -> dict[str, str]:
@@ -270,6 +329,9 @@ class Warehouse(ABC):
         """One of ours, unless it exists."""
         definitions = ", ".join(f"{self.quote(name)} {self.sql_types[kind]}" for name, kind in columns.items())
         return self.create_sql(ref, definitions)
+
+    def drop_table(self, ref: TableRef) -> None:
+        self.execute(f"DROP TABLE IF EXISTS {self.table(ref)}")
 
     def create_sql(self, ref: TableRef, definitions: str) -> str:
         return f"CREATE TABLE IF NOT EXISTS {self.table(ref)} ({definitions})"

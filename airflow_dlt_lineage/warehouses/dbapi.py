@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 
 from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
+from airflow_dlt_lineage.warehouses.stages import SchemaStages, Stages
+from airflow_dlt_lineage.warehouses.transaction import GuardFailed, Transaction
 
 #: An ALTER that waits for its lock makes every later reader wait too, so it gives up soon and tries again.
 LOCK_TIMEOUT_MS = 2000
@@ -22,6 +24,7 @@ class DbApiWarehouse(Warehouse):
     begin_sql: ClassVar[tuple[str, ...]] = ("BEGIN",)
     sql_types: ClassVar[Mapping[type, str]] = {str: "TEXT", int: "BIGINT", datetime: "TIMESTAMP WITH TIME ZONE"}
     placeholder: ClassVar[str] = "?"
+    schemas_sql: ClassVar[str]
 
     def __init__(self, connection: Any, max_bytes: int | None = None) -> None:
         super().__init__(connection)
@@ -71,6 +74,47 @@ class DbApiWarehouse(Warehouse):
             with suppress(Exception):  # the server may have rolled back already
                 self.cursor.execute("ROLLBACK")
             raise
+
+    def commit(self, transaction: Transaction) -> Outcome:
+        with self.transaction():
+            if transaction.guard and self.execute(transaction.guard).rows != 1:
+                raise GuardFailed
+            for ref in sorted(transaction.locks):  # in one order, so that two writers never wait for each other
+                self.lock(ref)
+            for sql, transaction.failed_table in transaction.statements:  # noqa: B020
+                self._send(sql)
+            transaction.failed_table = None
+        return Outcome()
+
+    def stages(self, beside: TableRef, staging_dataset: str, owner: str) -> Stages:
+        return SchemaStages(self, beside, owner)
+
+    def create_private_schema(self, name: str) -> list[str]:
+        return [f"CREATE SCHEMA {self.quote(name)}"]
+
+    def create_private_table(self, ref: TableRef, definitions: str) -> list[str]:
+        return [self.create_sql(ref, definitions)]
+
+    def drop_schema(self, name: str) -> list[str]:
+        return [f"DROP SCHEMA IF EXISTS {self.quote(name)} CASCADE"]
+
+    def create_own_table(
+        self, ref: TableRef, columns: Mapping[str, type], indexes: Sequence[Sequence[str]] = (), *, unique: bool = False
+    ) -> None:
+        keys = {name for index in indexes for name in index if columns[name] is str}
+        definitions = [
+            f"{self.quote(n)} {self.key_type if n in keys else self.sql_types[t]}" for n, t in columns.items()
+        ]
+        listed = [", ".join(map(self.quote, index)) for index in indexes]
+        definitions += [f"PRIMARY KEY ({listed.pop(0)})"] if unique else []
+        try:
+            with self.transaction():
+                self.execute(f"CREATE TABLE {self.table(ref)} ({', '.join(definitions)})")
+                for number, names in enumerate(listed if self.abilities.needs_indexes else (), 1):
+                    self.execute(f"CREATE INDEX {self.quote(f'{ref.name}_{number}')} ON {self.table(ref)} ({names})")
+        except Exception:
+            if not self.describe([ref]):  # otherwise another run was making it too
+                raise
 
     def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
         return self._read(set(refs), is_outline=False)

@@ -1,16 +1,20 @@
 """DuckDB."""
 
-from collections.abc import Collection
+import threading
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from airflow_dlt_lineage.model.changes import Backfill, Change, Convert, Widen
 from airflow_dlt_lineage.model.plan import Step
-from airflow_dlt_lineage.model.schema import Abilities, DataType
+from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
 from airflow_dlt_lineage.warehouses.alter_using import AltersUsing
 from airflow_dlt_lineage.warehouses.base import Outcome
+from airflow_dlt_lineage.warehouses.transaction import Transaction
 from airflow_dlt_lineage.warehouses.types import Types
 
 _TIMESTAMPS = {0: "timestamp_s", 3: "timestamp_ms", 6: "timestamp", 9: "timestamp_ns"}
+#: DuckDB has no table locks, and lets two transactions insert one key. Only one process can have its file open.
+_COMMITTING = threading.Lock()
 
 
 class _Types(Types):
@@ -19,7 +23,10 @@ class _Types(Types):
 
 
 class DuckDb(AltersUsing, destination="duckdb"):
-    abilities = Abilities(transactional_ddl=True, adds_required_to_empty=False)
+    abilities = Abilities(
+        transactional_ddl=True, adds_required_to_empty=False, has_one_process=True, needs_indexes=False
+    )
+    schemas_sql = "SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()"
     types = _Types(
         bare={
             **dict.fromkeys(("decimal", "numeric"), (15, 3)),
@@ -44,6 +51,13 @@ class DuckDb(AltersUsing, destination="duckdb"):
             WHERE c.database_name = current_database() AND lower(c.schema_name) = lower({self.literal(dataset)})
               AND lower(c.table_name) IN ({names})
             ORDER BY c.table_name, c.column_index"""
+
+    def commit(self, transaction: Transaction) -> Outcome:
+        with _COMMITTING:
+            return super().commit(transaction)
+
+    def empty(self, refs: Sequence[TableRef]) -> list[str]:
+        return [f"DELETE FROM {self.table(ref)}" for ref in refs]
 
     def binary(self, hexadecimal: str) -> str:
         return f"unhex('{hexadecimal}')"

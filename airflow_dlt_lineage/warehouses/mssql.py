@@ -7,7 +7,9 @@ from typing import ClassVar
 
 from airflow_dlt_lineage.model.changes import Change, Convert, Rename, Widen
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
+from airflow_dlt_lineage.warehouses.base import in_utc
 from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
+from airflow_dlt_lineage.warehouses.transaction import Transaction
 from airflow_dlt_lineage.warehouses.types import Types
 
 
@@ -19,6 +21,10 @@ class _Types(Types):
 class SqlServer(DbApiWarehouse, destination="mssql"):
     abilities = Abilities(transactional_ddl=True, adds_required_to_empty=True)
     exact_collation = " COLLATE Latin1_General_BIN2"
+    #: Texts are written as N'…'. Compared with a VARCHAR key they would scan its index, and lock all of it.
+    key_type = f"NVARCHAR(400){exact_collation}"
+    now_sql = "SYSUTCDATETIME()"
+    schemas_sql = "SELECT name FROM sys.schemas"
     types = _Types(
         bare={
             **dict.fromkeys(("decimal", "numeric"), (18, 0)),
@@ -66,7 +72,7 @@ class SqlServer(DbApiWarehouse, destination="mssql"):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """The driver's own: under MARS, the server rolls back one that SQL began, at the end of that batch."""
-        self._send(f"SET LOCK_TIMEOUT {LOCK_TIMEOUT_MS}")
+        self._send(f"SET LOCK_TIMEOUT {LOCK_TIMEOUT_MS}; SET XACT_ABORT ON")
         self.connection.autocommit = False
         try:
             yield
@@ -81,6 +87,20 @@ class SqlServer(DbApiWarehouse, destination="mssql"):
 
     def lock(self, ref: TableRef) -> None:
         self.query(f"SELECT TOP 1 1 FROM {self.table(ref)} WITH (TABLOCKX, HOLDLOCK)")
+
+    def value(self, value: str | int | datetime | None, transaction: Transaction | None = None) -> str:
+        if isinstance(value, datetime):
+            return f"CAST('{in_utc(value):%Y-%m-%dT%H:%M:%S.%f}' AS DATETIME2)"
+        return super().value(value)
+
+    def create_private_schema(self, name: str) -> list[str]:
+        """``db_datareader`` could read it. A denial does not bind the schema's owner."""
+        return [*super().create_private_schema(name), f"DENY SELECT ON SCHEMA::{self.quote(name)} TO public"]
+
+    def drop_schema(self, name: str) -> list[str]:
+        tables = self.query(f"SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID({self.literal(name)})")
+        drops = (f"DROP TABLE IF EXISTS {self.table(TableRef(name, table))}" for (table,) in tables)
+        return [*drops, f"DROP SCHEMA IF EXISTS {self.quote(name)}"]
 
     def exists(self, source: str) -> bool:
         return bool(self.query(f"SELECT TOP 1 1 FROM {source}"))

@@ -1,6 +1,6 @@
 """PostgreSQL, through psycopg2."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from airflow_dlt_lineage.model.changes import Change, Convert, Fill, Rename, Widen
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
@@ -12,7 +12,12 @@ from airflow_dlt_lineage.warehouses.types import WHOLE_NUMBER, Types
 class Postgres(AltersUsing, destination="postgres"):
     abilities = Abilities(transactional_ddl=True, adds_required_to_empty=True)
     types = Types(max_decimal_digits=1000)
-    begin_sql = ("BEGIN", f"SET LOCAL lock_timeout = {LOCK_TIMEOUT_MS}")
+    # The server ends the transaction of a frozen worker, which would otherwise hold its locks for good.
+    begin_sql = (
+        f"BEGIN; SET LOCAL lock_timeout = {LOCK_TIMEOUT_MS}; SET LOCAL idle_in_transaction_session_timeout = '2min'",
+    )
+    now_sql = "clock_timestamp()"
+    schemas_sql = "SELECT nspname FROM pg_namespace"
     placeholder = "%s"
 
     def fold(self, name: str) -> str:
@@ -39,6 +44,23 @@ class Postgres(AltersUsing, destination="postgres"):
                     AND relkind IN ('r', 'p', 'v', 'm', 'f') OFFSET 0) c
             JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
             ORDER BY c.relname, a.attnum"""
+
+    def create_private_table(self, ref: TableRef, definitions: str) -> list[str]:
+        """With no policy, only its owner sees rows, whatever default privileges or ``pg_read_all_data`` grant."""
+        return [f"{self.create_sql(ref, definitions)}; ALTER TABLE {self.table(ref)} ENABLE ROW LEVEL SECURITY"]
+
+    def empty(self, refs: Sequence[TableRef]) -> list[str]:
+        """TRUNCATE makes readers wait, and shows an older snapshot no rows at all.
+
+        It is kept for tables where DELETE would do more or less: with a trigger, a foreign key or a row policy.
+        """
+        names = ", ".join(f"to_regclass({self.literal(self.table(ref))})" for ref in refs)
+        if self.exists(f"pg_class WHERE oid IN ({names}) AND (relhastriggers OR relrowsecurity OR relhasrules)"):
+            return [f"TRUNCATE TABLE {', '.join(map(self.table, refs))}"]
+        return [f"DELETE FROM {self.table(ref)}" for ref in refs]
+
+    def comparable(self, value: str, kind: DataType) -> str:
+        return f"CAST({value} AS jsonb)" if kind.family == "json" else value
 
     def binary(self, hexadecimal: str) -> str:
         return f"decode('{hexadecimal}', 'hex')"

@@ -5,10 +5,10 @@ import sys
 
 import dlt
 import pytest
+from airflow_dlt_lineage.loading.load.steps import Steps
 from dlt.common.destination import Destination
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
-from airflow_dlt_lineage.loading.load.steps import Steps
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from tests.support.shop import TABLES, orders, shop

@@ -15,7 +15,7 @@ from google.api_core import retry
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from airflow_dlt_lineage.errors import BusyError
-from airflow_dlt_lineage.recovery import turn
+from airflow_dlt_lineage.runs import turn
 from tests.scenarios.test_job_retries import connection_breaks
 from tests.scenarios.test_retries import NESTED, TWO, batch, counting, ids
 from tests.support.doomed import processes

@@ -5,8 +5,7 @@ from itertools import product
 from typing import get_args
 
 import pytest
-
-from airflow_dlt_lineage.recovery.decide import Action, OnPending, Payload, Standing, Waiting, next_action
+from airflow_dlt_lineage.runs.decide import Action, OnPending, Payload, Standing, Waiting, next_action
 
 FLAGS = [field.name for field in fields(Waiting) if field.name != "payload"]
 BATCHES = [

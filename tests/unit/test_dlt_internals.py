@@ -4,13 +4,13 @@ from pathlib import Path
 
 import dlt
 import pytest
+from airflow_dlt_lineage.loading.load import first_rows as files
+from airflow_dlt_lineage.loading.resume.worker_folder import PORTABLE
 from dlt.load import Load
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
 from airflow_dlt_lineage.loading.dlt_compat import check, internals, stored_state, working_dir
-from airflow_dlt_lineage.loading.load import first_rows as files
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.loading.resume.worker_folder import PORTABLE
 from airflow_dlt_lineage.loading.target import Target
 from tests.support.sites import only
 

@@ -3,9 +3,10 @@
 import time
 from dataclasses import replace
 
-from airflow_dlt_lineage.recovery import journal as module
-from airflow_dlt_lineage.recovery.batch import Append, AppendedTable, Batch, Load, Origin
-from airflow_dlt_lineage.recovery.journal import Holder, Journal, Permit, Receipt
+from airflow_dlt_lineage.runs.journal import Holder, Journal, Permit, Receipt
+
+from airflow_dlt_lineage.runs import journal as module
+from airflow_dlt_lineage.runs.batch import Append, AppendedTable, Batch, Load, Origin
 
 ORDERS = Append("2.0", "", [AppendedTable("t", [6]), AppendedTable("t__n", [7], "t", "p")], "id", "load")
 LOADS = [

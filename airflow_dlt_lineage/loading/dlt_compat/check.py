@@ -4,9 +4,7 @@ from functools import cache
 from inspect import signature
 
 import dlt
-from dlt.common.destination.client import RunnableLoadJob
 from dlt.common.storages import LiveSchemaStorage, LoadStorage, PackageStorage
-from dlt.destinations._adbc_jobs import AdbcParquetCopyJob
 from dlt.destinations.job_client_impl import SqlJobClientBase
 from dlt.destinations.sql_client import SqlClientBase
 from dlt.extract.items_transform import LimitItem
@@ -21,9 +19,8 @@ _USED: dict[type, list[str]] = {
         "__init__ pipeline_salt import_schema_path export_schema_path must_attach_to_local_pipeline config refresh",
         "_extract_source extract source refresh load_package_state_update",
         "_bump_version_and_extract_state state extract_state extract schema",
-        "_restore_state_from_destination",
         "_normalize_storage_config",
-        "_get_normalize_storage",
+        "_load_storage_config",
         "_get_destination_clients schema",
         "_maybe_destination_capabilities",
         "_set_destinations destination destination_credentials staging",
@@ -33,20 +30,22 @@ _USED: dict[type, list[str]] = {
         "_save_state",
     ],
     LimitItem: ["__init__ max_items max_time count_rows", "bind pipe"],
-    Load: ["RUNNING", "_create_job", "get_destination_client schema", "start_new_jobs load_id schema running_jobs"],
-    LoadStorage: ["STORAGE_VERSION", "list_new_jobs"],
+    Load: ["RUNNING"],
+    LoadStorage: ["STORAGE_VERSION"],
     LiveSchemaStorage: ["set_live_schema", "_save_schema"],
-    PackageStorage: ["RESTORE_FOLDER", "save_pending_transition", "is_empty_package"],
-    RunnableLoadJob: ["run", "run_managed"],
-    AdbcParquetCopyJob: ["_connect"],
+    PackageStorage: ["RESTORE_FOLDER", "save_pending_transition", "is_empty_package", "create_package"],
     SqlJobClientBase: [
-        "drop_tables delete_schema",
-        "_execute_schema_update_sql",
+        "_build_schema_update_sql",
         "_get_table_update_sql",
-        "_norm_and_escape_columns",
+        "_update_schema_in_storage",
         "complete_load",
+        "create_table_chain_completed_followup_jobs",
+        "drop_tables",
+        "initialize_storage",
+        "prepare_load_table",
+        "update_stored_schema",
     ],
-    SqlClientBase: ["truncate_tables", "begin_transaction"],
+    SqlClientBase: ["make_qualified_table_name_path quote casefold dataset_name", "is_staging_dataset_active"],
 }
 
 #: What ``Pipeline.__init__`` sets.

@@ -1,38 +1,38 @@
-"""Calls us before each source that ``Pipeline.extract`` has made of its data, and gives each its own cursors."""
+"""Calls us before and after each source that ``Pipeline.extract`` has made of its data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
 from dlt import Pipeline, Schema
-from dlt.common.configuration.container import Container
-from dlt.common.pipeline import StateInjectableContext
 from dlt.extract import DltSource
-from dlt.pipeline.helpers import prepare_refresh_source
+
+from airflow_dlt_lineage.loading.dlt_compat import stored_state
 
 _STATE_NAMES = ("_dlt_pipeline_state", "_dlt_loads", "_dlt_load_id", "pipeline_name", "version_hash")
 
 
 @dataclass
-class SourceBySource:
-    """Left to itself, dlt sends the cursors of all sources in one package, which may arrive before or after the others.
-
-    ``prepare`` returns ``None`` to leave a source out. Otherwise it gives nothing, or a refresh's mode followed by
-    the resources to refresh.
-    """
-
+class SourceHooks:
     pipeline: Pipeline
-    prepare: Callable[[DltSource], Sequence[str] | None]
+    #: Gives the source to extract, or ``None`` to leave it out.
+    before: Callable[[DltSource], DltSource | None]
+    #: Gives root tables that must be part of the load even if no row came for them.
+    after: Callable[[DltSource], Iterable[str]] = lambda source: ()
+    #: dlt would take a load's id from this worker's clock.
+    new_load_id: Callable[[], str] | None = None
+    #: Where packages arrive one by one, each must carry the cursors of its own source. dlt sends all in one.
+    splits_state: bool = False
+    #: Called with the loads that have rows, before the last state of the extraction is written.
+    at_end: Callable[[list[str]], None] = lambda load_ids: None
     sources: list[DltSource] = field(default_factory=list)
-    state_is_split: bool = True
+    _with_rows: list[str] = field(default_factory=list)
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
         pipeline = self.pipeline
-        self.state_is_split = bool(pipeline.config.restore_from_destination)
+        self.splits_state &= bool(pipeline.config.restore_from_destination)
         self._extract, self._bump = pipeline._extract_source, pipeline._bump_version_and_extract_state
         vars(pipeline).update(_extract_source=self._extract_source, _bump_version_and_extract_state=self._extract_state)
         try:
@@ -43,33 +43,45 @@ class SourceBySource:
     def _extract_source(self, step: Any, source: DltSource, *args: Any, **options: Any) -> Any:
         if "refresh" not in options:  # dlt's own resource, with the state
             return self._extract(step, source, *args, **options)
-        pipeline, name = self.pipeline, source.schema.name
-        if self.sources and self.sources[-1].schema.name != name and self._last_schema():
-            self._extract_state(Container()[StateInjectableContext].state, True, step)
-        if (owed := self.prepare(source)) is None:
+        self._name_packages(step.extract_storage)
+        if self.sources and self.sources[-1].schema.name != source.schema.name and (schema := self._last_schema()):
+            state: Any = stored_state.being_extracted()
+            self._bump(state, True, step, schema=schema)
+        if (chosen := self.before(source)) is None:
             return None
-        if owed[:1] == ["drop_sources"]:
-            options["refresh"] = "drop_sources"
-        elif owed and pipeline.schemas.has_schema(name):
-            resources = SimpleNamespace(extracted=[SimpleNamespace(name=resource) for resource in owed[1:]])
-            part: Any = SimpleNamespace(schema=pipeline.schemas[name], resources=resources)
-            mode: Any = owed[0]
-            options["load_package_state_update"] = deepcopy(prepare_refresh_source(pipeline, part, mode))
-        load_id = self._extract(step, source, *args, **options)
-        self.sources.append(source)
+        load_id, storage = self._extract(step, chosen, *args, **options), step.extract_storage
+        self.sources.append(chosen)
+        with_files = {job.table_name for _, job in storage.new_packages.list_all_jobs_with_states(load_id)}
+        self._with_rows += [load_id] if with_files and load_id not in self._with_rows else []
+        for table in set(self.after(chosen)) - with_files:
+            storage.item_storages["object"].write_empty_items_file(load_id, chosen.schema.name, table, None)
+            storage.close_writers(load_id)
+            storage.remove_closed_files(load_id)
         return load_id
 
+    def _name_packages(self, storage: Any) -> None:
+        if not (new_load_id := self.new_load_id) or "create_load_package" in vars(storage):
+            return
+        create, packages = storage.create_load_package, storage.new_packages
+
+        def create_load_package(schema: Schema, **options: Any) -> Any:
+            if schema.name not in map(packages.schema_name, packages.list_packages()):
+                packages.create_package(new_load_id(), schema=schema)
+            return create(schema, **options)  # which finds that package
+
+        storage.create_load_package = create_load_package
+
     def _extract_state(self, state: Any, extracts: bool, step: Any = None, **options: Any) -> None:
-        if step and not options.get("schema"):
-            options["schema"] = self._last_schema()
-        self._bump(state, extracts, step, **options)
+        if step:
+            self._name_packages(step.extract_storage)
+            self.at_end(self._with_rows)
+            options["schema"] = options.get("schema") or self._last_schema()
+        self._bump(state, extracts and bool(self.pipeline.default_schema_name), step, **options)
 
     def _last_schema(self) -> Schema | None:
         """The schema whose package takes the state now, unless dlt would not find it under that one's names."""
-        if not self.sources:
+        if not (self.sources and self.splits_state):
             return None
         last, default = self.sources[-1].schema, self.pipeline.default_schema
-        self.state_is_split &= all(
-            last.naming.normalize_path(n) == default.naming.normalize_path(n) for n in _STATE_NAMES
-        )
-        return last if self.state_is_split else None
+        is_alike = all(last.naming.normalize_path(n) == default.naming.normalize_path(n) for n in _STATE_NAMES)
+        return last if is_alike else None

@@ -1,9 +1,8 @@
 """What a pipeline object does only privately: its clients, its sources and its trace."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from pathlib import Path
 from typing import Any
 
 from dlt import Pipeline, Schema
@@ -70,10 +69,23 @@ def as_one_run(pipeline: Pipeline, steps: Callable[[], Any]) -> None:
 
 
 def client_like(pipeline: Pipeline, client: Any, schema: Schema) -> Any:
-    """``job_client`` without resolving the configuration again, where that of ``client`` still holds."""
-    if pipeline.config.use_single_dataset and client.config.dataset_name == pipeline.dataset_name:
-        return pipeline.destination.client(schema, client.config)
-    return job_client(pipeline, schema)
+    """For another schema, with the configuration of ``client``, which is not resolved again."""
+    return pipeline.destination.client(schema, client.config)
+
+
+def client_for(pipeline: Pipeline, client: Any, schema: Schema, default_schema: str | None) -> Any:
+    """With a ``default_schema``, the schemas of other names have datasets of their own."""
+    config = client.config
+    if default_schema:
+        config = copy(config)
+        config.default_schema_name = default_schema
+    destination = pipeline.destination  # while a stage is loaded, its own ``client`` gives clients of the stage
+    return type(destination).client(destination, schema, config)
+
+
+def default_schema_of(pipeline: Pipeline) -> str | None:
+    """For ``client_for``."""
+    return None if pipeline.config.use_single_dataset else pipeline.default_schema_name
 
 
 def for_reading(client: Any) -> Any:
@@ -110,7 +122,35 @@ def nested_hints(resource: Any) -> dict[Any, Any]:
     return dict(resource.nested_hints or {})
 
 
-def save_package_schema(package: Path, schema: Schema) -> None:
-    part = package / "schema.json.part"
-    part.write_text(schema.to_pretty_json(remove_defaults=False), encoding="utf-8")
-    part.replace(package / "schema.json")
+def table_update_sql(client: Any, columns: Mapping[str, Iterable[str]]) -> tuple[list[str], dict[str, Any]]:
+    """dlt's DDL for tables that have these columns now, or none, and its description of what that adds."""
+    found = [(table, {name: {"name": name} for name in names}) for table, names in columns.items()]
+    statements, added = client._build_schema_update_sql(found)
+    return list(statements), dict(added)
+
+
+def store_schema(client: Any) -> None:
+    client._update_schema_in_storage(client.schema)
+
+
+def autodetect_layout(client: Any, table: Any, config: Any) -> Any:
+    """Gives a load job's configuration the partitioning and clustering that dlt asks for with autodetect."""
+    return client._set_user_hints_with_schema_autodetection(table, config)
+
+
+def has_synced(pipeline: Pipeline) -> bool:
+    """Whether this object has run before. ``Pipeline.run`` then keeps its schemas, whichever dataset it is given."""
+    return bool(pipeline._state_restored)
+
+
+def mark_synced(pipeline: Pipeline) -> None:
+    pipeline._state_restored = True
+
+
+def extracted_rows(pipeline: Pipeline, load_id: str) -> dict[str, int | None]:
+    """By root table, for a package that this run has extracted. ``last_trace`` is still the previous run's."""
+    extracted = pipeline._trace.last_extract_info if pipeline._trace else None
+    rows: dict[str, Any] = {}
+    for part in extracted.metrics.get(load_id, ()) if extracted else ():
+        rows |= {name: rows.get(name, 0) + table.items_count for name, table in part["table_metrics"].items()}
+    return rows

@@ -1,4 +1,4 @@
-"""Keeps an incremental that is bound to the data interval from loading nothing when that interval is empty."""
+"""Which resources read the data interval. One that does must not load nothing because that interval is empty."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from typing import Any
 
 from dlt.common.configuration import configspec
 from dlt.common.configuration.container import Container
+from dlt.extract import DltResource
 from dlt.extract.incremental.context import TimeIntervalContext
 from dlt.extract.incremental.exceptions import ExternalSchedulerNotAvailable
 
@@ -50,6 +51,23 @@ def refusing_empty_intervals() -> Iterator[None]:
 def is_bound_to_interval() -> bool:
     """Whether a source has asked for the run's data interval, and not for one that it set itself."""
     return bool(getattr(Container().get(TimeIntervalContext), "was_read", False))
+
+
+def incremental_of(resource: DltResource) -> Any:
+    found = resource.incremental
+    return getattr(found, "incremental", found)
+
+
+def parent_of(resource: DltResource) -> DltResource | None:
+    return resource._parent if resource.is_transformer else None
+
+
+def is_read_by(resource: DltResource) -> bool:
+    """Whether its incremental takes its range from the scheduler. Call once it has been extracted."""
+    if (incremental := incremental_of(resource)) is None or incremental.end_value is None:
+        return False
+    own = incremental.allow_external_schedulers
+    return bool(Container()[TimeIntervalContext].allow_external_schedulers if own is None else own)
 
 
 def unbound_incremental(error: BaseException | None) -> ExternalSchedulerNotAvailable | None:

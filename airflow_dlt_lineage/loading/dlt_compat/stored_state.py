@@ -1,15 +1,19 @@
-"""dlt's state in the destination, and how it gets back to a worker."""
+"""dlt's state: how it is stored, and how it is cut into parts that are published apart."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from dlt import Pipeline
-from dlt.common.destination.exceptions import DestinationUndefinedEntity
-from dlt.common.versioned_state import decompress_state
-from dlt.pipeline.state_sync import migrate_state_to_current
+from dlt.common.configuration.container import Container
+from dlt.common.json import json
+from dlt.common.pipeline import StateInjectableContext
+from dlt.common.versioned_state import compress_state, decompress_state
+from dlt.pipeline.state_sync import generate_pipeline_state_version_hash, mark_state_extracted, migrate_state_to_current
 
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.runs.batch import StateParts
+
+State = dict[str, Any]
 
 
 def is_restored(pipeline: Pipeline) -> bool:
@@ -17,50 +21,59 @@ def is_restored(pipeline: Pipeline) -> bool:
     return bool(pipeline.config.restore_from_destination and not pipeline.dev_mode)
 
 
-def newest(pipeline: Pipeline, schema_names: Collection[str]) -> tuple[str, dict[str, Any]] | None:
-    """The stored state and the id of its load. With a dataset for each source, dlt itself looks only in the first."""
-    clients = [internals.job_client(pipeline)]
-    found: list[Any] = []
-    for name in () if pipeline.config.use_single_dataset else schema_names:
-        client = internals.job_client(pipeline)
-        client.sql_client.dataset_name += f"_{name}"
-        clients.append(client)
-    for client in clients:
-        with suppress(DestinationUndefinedEntity), client:
-            found += filter(None, [client.get_stored_state(pipeline.pipeline_name)])
-    if not found:
-        return None
-    last = max(found, key=lambda stored: stored._dlt_load_id)
-    return last._dlt_load_id, dict(migrate_state_to_current(pipeline.pipeline_name, decompress_state(last.state)))
+def decoded(pipeline_name: str, stored: str) -> State:
+    return dict(migrate_state_to_current(pipeline_name, decompress_state(stored)))
 
 
-def restore(pipeline: Pipeline, schema_names: Collection[str] = (), *, force: bool = False) -> None:
-    """As ``Pipeline.run`` does, once for each object. With ``force``, now, and even over a higher version."""
-    if not is_restored(pipeline) or (pipeline._state_restored and not force):
-        return
-    versions = [0]
-    theirs = pipeline._restore_state_from_destination
-
-    def ours() -> Any:
-        several = not pipeline.config.use_single_dataset and schema_names
-        state: Any = (newest(pipeline, schema_names) or (None, None))[1] if several else theirs()
-        versions.append(state["_state_version"] if state else 0)
-        return state
-
-    if force:
-        pipeline._save_state({**pipeline._get_state(), "_state_version": 0})
-    vars(pipeline)["_restore_state_from_destination"] = ours
-    try:
-        pipeline.sync_destination()
-    finally:
-        del vars(pipeline)["_restore_state_from_destination"]
-    if force and (now := pipeline._get_state())["_state_version"] < versions[-1]:
-        pipeline._save_state({**now, "_state_version": versions[-1]})  # dlt keeps ours if they are alike
-    pipeline._state_restored = True
+def encoded(state: State) -> str:
+    shared: Any = {key: value for key, value in state.items() if key != "_local"}
+    return compress_state(shared)
 
 
-def set_sources(pipeline: Pipeline, sources: dict[str, Any]) -> None:
-    """The next extraction sends the state to the destination, even if it ends up as it last was."""
-    with pipeline.managed_state() as state:
-        state["sources"] = sources
-        state["_local"].pop("_last_extracted_hash", None)
+def with_version(state: State, version: int) -> State:
+    changed: Any = state | {"_state_version": version}
+    return changed | {"_version_hash": generate_pipeline_state_version_hash(changed)}
+
+
+def as_stored(state: State, local: Mapping[str, Any]) -> State:
+    """For a worker's folder: dlt will not send it to the destination again until it changes."""
+    marked: Any = state | {"_local": {**local, "first_run": False}}
+    mark_state_extracted(marked, state["_version_hash"])
+    return marked
+
+
+def last_stored_hash(state: State) -> str | None:
+    return state["_local"].get("_last_extracted_hash")
+
+
+def being_extracted() -> State:
+    """The state that the running extraction reads and changes."""
+    state: Any = Container()[StateInjectableContext].state
+    return state
+
+
+def parts_of(state: Mapping[str, Any]) -> StateParts:
+    """Without the empty entries that dlt makes for whatever has looked for its state."""
+    parts: dict[str, Any] = {}
+    for source, entries in (state.get("sources") or {}).items():
+        parts |= {f"{source}/{name}": value for name, value in entries.get("resources", {}).items() if value}
+        parts |= {f"{source}/:{key}": value for key, value in entries.items() if key != "resources"}
+    return {name: json.typed_dumps(value, sort_keys=True) for name, value in parts.items()}
+
+
+def set_parts(state: State, parts: Mapping[str, str | None]) -> None:
+    """``None`` removes a part."""
+    for part, value in parts.items():
+        source, _, name = part.partition("/")
+        entries = state.setdefault("sources", {}).setdefault(source, {})
+        if not name.startswith(":"):
+            entries = entries.setdefault("resources", {})
+        if value is None:
+            entries.pop(name.removeprefix(":"), None)
+        else:
+            entries[name.removeprefix(":")] = json.typed_loads(value)
+
+
+def with_parts(state: State, parts: Mapping[str, str | None]) -> State:
+    set_parts(changed := deepcopy(state), parts)
+    return changed

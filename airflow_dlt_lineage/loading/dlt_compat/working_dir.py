@@ -1,18 +1,28 @@
 """The files of a pipeline's working directory and of its packages."""
 
 import json
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from dlt import Pipeline
-from dlt.common.storages import FileStorage, LoadStorage, NormalizeStorage, NormalizeStorageConfiguration
+from dlt.common.json import json as dlt_json
+from dlt.common.storages import (
+    FileStorage,
+    LoadStorage,
+    LoadStorageConfiguration,
+    NormalizeStorage,
+    NormalizeStorageConfiguration,
+    PackageStorage,
+)
 from dlt.common.versioned_state import json_decode_state, json_encode_state
 from dlt.pipeline.state_sync import default_pipeline_state
 
 STATE, SCHEMAS = "state.json", "schemas"
 EXTRACTED, NORMALIZED, LOADED = "normalize/extracted", "load/normalized", "load/loaded"
+PACKAGE_SCHEMA, PACKAGE_STATE = "schema.json", "load_package_state.json"
 NEW, STARTED, COMPLETED = "new_jobs", "started_jobs", "completed_jobs"
 
 
@@ -44,13 +54,17 @@ def read_state(folder: Path) -> dict[str, Any]:
     return dict(json_decode_state((folder / STATE).read_text(encoding="utf-8")))
 
 
+def write_state(folder: Path, state: Any) -> None:
+    FileStorage.save_atomic(str(folder), STATE, json_encode_state(state))
+
+
 def write_new_state(pipeline_name: str, folder: Path, local: dict[str, Any]) -> None:
     """The state of a pipeline that has never run, with the worker's own settings of ``local``."""
     state: Any = default_pipeline_state()
     state["_local"] |= {key: value for key, value in local.items() if not key.startswith("_last_extracted")}
     state["_local"]["first_run"] = True
     state |= {"pipeline_name": pipeline_name, "default_schema_name": None, "schema_names": []}
-    (folder / STATE).write_text(json_encode_state(state), encoding="utf-8")
+    write_state(folder, state)
 
 
 def reread(pipeline: Pipeline) -> None:
@@ -66,18 +80,65 @@ def reread(pipeline: Pipeline) -> None:
 
 
 @contextmanager
-def extracting_into(pipeline: Pipeline, folder: Path) -> Iterator[None]:
-    """Inside, the pipeline's state, schemas and extracted packages are those of ``folder``."""
+def working_in(pipeline: Pipeline, folder: Path) -> Iterator[None]:
+    """Inside, the pipeline's state, schemas and packages are those of ``folder``."""
     schemas = pipeline._schema_storage
     before = pipeline._pipeline_storage, schemas.storage
+    mend(folder)
     pipeline._pipeline_storage, schemas.storage = FileStorage(str(folder)), FileStorage(str(folder / SCHEMAS))
-    packages = NormalizeStorageConfiguration(normalize_volume_path=str(folder / "normalize"))
-    vars(pipeline)["_normalize_storage_config"] = packages.copy
+    vars(pipeline).update(
+        _normalize_storage_config=NormalizeStorageConfiguration(normalize_volume_path=str(folder / "normalize")).copy,
+        _load_storage_config=LoadStorageConfiguration(load_volume_path=str(folder / "load")).copy,
+    )
     try:
+        reread(pipeline)
         yield
     finally:
         pipeline._pipeline_storage, schemas.storage = before
-        del vars(pipeline)["_normalize_storage_config"]
+        del vars(pipeline)["_normalize_storage_config"], vars(pipeline)["_load_storage_config"]
+        reread(pipeline)
+
+
+def packages_in(folder: Path, step: str = NORMALIZED) -> PackageStorage:
+    state: Any = step.rpartition("/")[2]
+    return PackageStorage(FileStorage(str(folder / step)), state)
+
+
+def load_ids(folder: Path, *steps: str) -> list[str]:
+    """Of the packages that are extracted or normalized, unless ``steps`` say otherwise."""
+    return sorted({path.name for step in steps or (EXTRACTED, NORMALIZED) for path in (folder / step).glob("*/")})
+
+
+def package_path(folder: Path, load_id: str) -> Path:
+    normalized = folder / NORMALIZED / load_id
+    return normalized if normalized.exists() else folder / EXTRACTED / load_id
+
+
+def copy_state(source: Path, target: Path) -> None:
+    """With the schemas."""
+    shutil.copy(source / STATE, target / STATE)
+    if (source / SCHEMAS).is_dir():
+        shutil.copytree(source / SCHEMAS, target / SCHEMAS, dirs_exist_ok=True)
+
+
+def copy_packages(source: Path, target: Path, load_ids: Iterable[str]) -> None:
+    """With the state and the schemas, so that ``target`` is a working directory."""
+
+    def copy(file: str, to: str) -> None:
+        (link if Path(file).parent.name.endswith("_jobs") else shutil.copy)(Path(file), Path(to))
+
+    copy_state(source, target)
+    for path in (package_path(source, load_id) for load_id in load_ids):
+        shutil.copytree(path, target / path.relative_to(source), copy_function=copy)
+    mend(target)
+
+
+def link(source: Path, target: Path) -> None:
+    """A file of rows is never rewritten, so two folders can share it. Some file systems have no links."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copy(source, target)
 
 
 def save_live_schemas(pipeline: Pipeline) -> None:
@@ -88,9 +149,9 @@ def save_live_schemas(pipeline: Pipeline) -> None:
             storage._save_schema(schema)
 
 
-def has_work(pipeline: Pipeline, load_id: str) -> bool:
+def has_work(folder: Path, load_id: str) -> bool:
     """Whether an extracted package will become a load. Normalizing deletes the empty ones."""
-    return not pipeline._get_normalize_storage().extracted_packages.is_empty_package(load_id)
+    return not packages_in(folder, EXTRACTED).is_empty_package(load_id)
 
 
 def snapshot_of(package: Path | str) -> Path:
@@ -98,33 +159,21 @@ def snapshot_of(package: Path | str) -> Path:
     return Path(package, ".restore")
 
 
-def emptied_tables(package: Path | str) -> list[dict[str, Any]]:
-    """The tables that a package's refresh drops or truncates."""
-    state = json.loads(Path(package, "load_package_state.json").read_bytes())
-    return [*state.get("dropped_tables", ()), *state.get("truncated_tables", ())]
+def package_state(package: Path | str) -> dict[str, Any]:
+    """It has the package's ``created_at``, and the ``dropped_tables`` or ``truncated_tables`` of its refresh."""
+    return dict(json_decode_state(Path(package, PACKAGE_STATE).read_text(encoding="utf-8")))
 
 
-def empty_with(package: Path, root: str, nested: Iterable[Any]) -> None:
-    """Has the package's refresh drop or truncate these tables too, whichever it does to ``root``."""
-    name = "load_package_state.json"
-    state = json.loads((package / name).read_bytes())
-    for emptied in (state.get("dropped_tables", []), state.get("truncated_tables", [])):
-        if root in (names := {table["name"] for table in emptied}):
-            emptied += [table for table in nested if table["name"] not in names]
-    FileStorage.save_atomic(str(package), name, json.dumps(state))
-
-
-def was_set_up(package: Path) -> bool:
-    return (package / "applied_schema_updates.json").exists()
-
-
-def restart_package(package: Path) -> None:
-    """Make dlt migrate and truncate again, for the tables that have new jobs, before it runs them."""
+def reset_package(package: Path) -> None:
+    """Makes dlt take a package for one whose load has not begun."""
     (package / "package_completed.json").unlink(missing_ok=True)
-    if was_set_up(package):
-        (package / "applied_schema_updates.json").replace(package / "schema_updates.json")
-    elif not (package / "schema_updates.json").exists():
-        (package / "schema_updates.json").write_text("{}")
+    (package / "applied_schema_updates.json").unlink(missing_ok=True)
+    (package / "schema_updates.json").write_text("{}")
+
+
+def note_schema_update(package: Path, tables: dict[str, Any]) -> None:
+    """What ``LoadInfo`` gives as a loaded package's ``schema_update``."""
+    (package / "applied_schema_updates.json").write_text(dlt_json.dumps(tables), encoding="utf-8")
 
 
 def recorded_outcome(package: Path, file_name: str) -> Path:

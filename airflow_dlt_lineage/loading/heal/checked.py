@@ -11,7 +11,7 @@ from functools import cached_property
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.schema import Chain, TableRef
 from airflow_dlt_lineage.planning.old_rows import declared_for
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.notes import Notes
 
 _NOTE = "checked-tables.json"
 _FORMAT_VERSION = 1

@@ -6,12 +6,9 @@ from pathlib import Path
 from airflow_dlt_lineage.loading import file_rows
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.schema import Chain, Role, WantedTable
+from airflow_dlt_lineage.model.schema import Chain, WantedTable
 from airflow_dlt_lineage.planning.keys import merge_keys
 from airflow_dlt_lineage.planning.old_rows import declared_for
-
-#: dlt writes these into every row that it normalizes itself.
-_IN_EVERY_ROW = {Role.LOAD_ID, Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY}
 
 
 def broken_not_nulls(
@@ -19,29 +16,22 @@ def broken_not_nulls(
 ) -> Iterator[tuple[str, str]]:
     """dlt's names of each table and NOT NULL column that has a NULL. CSV files do not show one.
 
-    Read are the tables that the load empties first, keys that are nullable in the table, and renamed columns.
+    Read are keys that are nullable in the table, and renamed columns.
     """
-    files: dict[str, list[tuple[Path, str]]] = {}
-    for file in package.files():
-        files.setdefault(file.name.table_name, []).append((file.path, file.name.file_format))
-    fold, unfinished = package.client.capabilities.casefold_identifier, package.unfinished_roots()
+    fold = package.client.capabilities.casefold_identifier
     for root, chain in package.chains.items():
         for name, table in zip(package.tables[root], chain.tables, strict=True):
-            if name not in files or root not in unfinished or root in package.dropped:
-                continue
-            is_parquet = any(file_format == "parquet" for _, file_format in files[name])
-            watched = _watched(policy, chain, table, may_accept_null_key(chain), is_parquet=is_parquet)
-            columns = [column for column in package.schema.tables[name]["columns"] if fold(column) in watched]
-            yield from ((name, column) for column in sorted(with_null(files[name], columns)))
+            if root not in package.dropped and (files := package.files(name)):
+                watched = _watched(policy, chain, table, may_accept_null_key(chain))
+                columns = [column for column in package.schema.tables[name]["columns"] if fold(column) in watched]
+                broken = with_null(((file.path, file.name.file_format) for file in files), columns)
+                yield from ((name, column) for column in sorted(broken))
 
 
-def _watched(policy: HealPolicy, chain: Chain, table: WantedTable, has_open_key: bool, *, is_parquet: bool) -> set[str]:
-    required = [c for c in table.columns if not c.nullable and (is_parquet or c.roles.isdisjoint(_IN_EVERY_ROW))]
-    if chain.truncated or (not chain.keeps_rows and not table.staging):
-        return {c.name for c in required}
+def _watched(policy: HealPolicy, chain: Chain, table: WantedTable, has_open_key: bool) -> set[str]:
     keys = merge_keys(chain) if has_open_key and table is chain.root else ()
     old_names = {declared.mark.source for declared in declared_for(policy, table)}
-    return {c.name for c in required if c in keys or c.name.casefold() in old_names}
+    return {c.name for c in table.columns if not c.nullable and (c in keys or c.name.casefold() in old_names)}
 
 
 def with_null(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> set[str]:

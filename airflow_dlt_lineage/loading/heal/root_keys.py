@@ -10,7 +10,8 @@ from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.schema import Role, TableRef
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.migrations.m1_folders import calls_table_shared
+from airflow_dlt_lineage.runs.notes import Notes
 
 _NAME = "root-keys.json"
 
@@ -43,7 +44,9 @@ class RootKeys:
         if not keys:
             return {}
         warehouse, record = self._target.warehouse, table_ref(self._target.client, history.TABLE)
-        heals = history.healed_columns(warehouse, record)
+        details = history.read_details(warehouse, record)
+        called_shared = {name for name, _, detail, _ in details if calls_table_shared(detail)}
+        heals = {(name, column): name in called_shared for name, column, _, outcome in details if outcome == "healed"}
         marked = {mark.table_name for mark in read_marks(warehouse, record) if mark.mark == "shared"}
         shared = {str(ref) for ref, key in keys.items() if ref.name in marked or heals.get((str(ref), key))}
         healed = {(table, column) for table, column in heals if table not in shared}

@@ -16,7 +16,7 @@ from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.healing.marks import write_marks
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
-from airflow_dlt_lineage.loading.heal import parquet_files, survey
+from airflow_dlt_lineage.loading.heal import dlt_staging, survey
 from airflow_dlt_lineage.loading.heal.checked import CheckedTables
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.heal.nulls_in_files import broken_not_nulls
@@ -37,7 +37,7 @@ from airflow_dlt_lineage.planning.columns import null_key_refusal
 from airflow_dlt_lineage.planning.keys import merge_keys
 from airflow_dlt_lineage.planning.old_rows import declared_for
 from airflow_dlt_lineage.planning.situation import Place
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.notes import Notes
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +58,13 @@ class Repairs:
         approved_sql: Collection[str],
         on_heal: Callable[[Heal], None] | None,
         notes: Notes | None = None,
+        check_lease: Callable[[], None] = lambda: None,
         *,
         read_only: bool = False,
     ) -> None:
         """``read_only`` goes with a dry run, and keeps it from recording marks as well."""
         self._read_only = read_only
-        self._check_turn: Callable[[], None] = getattr(notes, "check", lambda: None)
+        self._check_lease = check_lease
         self._notes = notes
         self._checked = CheckedTables(policy, notes)
         self._pipeline = pipeline
@@ -120,20 +121,15 @@ class Repairs:
         if not any(isinstance(change, Backfill) for heal in self.heals for change in heal.plan.changes):
             self._root_keys.settle()  # after a backfill the next run reads the history, which may call a table shared
 
-    def fit_files(self, package: Package) -> None:
-        """Call just before the package's jobs start, each time they do."""
-        if self._target.warehouse_class.abilities.checks_file_modes:
-            parquet_files.match_tables(self._target.warehouse, package)
-
-    def after_failure(self, failure: Failure, package: Package, judge: NullJudge) -> None:
-        """Returns if the package is worth loading again."""
+    def after_failure(self, failure: Failure, packages: Sequence[Package], judge: NullJudge) -> None:
+        """Returns if the packages are worth loading again."""
         diagnosis = failure.diagnosis
         heals = diagnosis.verdict is Verdict.FIXABLE or diagnosis.kind in _DROPPED
         if not heals and diagnosis.kind not in _EXPLAINED:
             raise failure.refuse()
         plan_again = partial(
             self._survey,
-            [package],
+            packages,
             after_failure=True,
             null_failed=diagnosis.kind in _NULLS,
             value_failed=diagnosis.kind is Kind.BAD_VALUE,
@@ -141,20 +137,20 @@ class Repairs:
             table_failed=diagnosis.kind is Kind.NOT_FOUND,
         )
         plan = plan_again().plan
-        if diagnosis.kind in _NULLS and not plan.refusals and self._relax_schema(failure, package, plan, judge):
+        relaxable = packages if diagnosis.kind in _NULLS and not plan.refusals else ()
+        if [package for package in relaxable if self._relax_schema(failure, package, plan, judge)]:
             plan = plan_again().plan
         heals = heals or any(isinstance(change, Widen | Convert) for change in plan.changes)
         if plan.refusals or (
             heals and plan.changes and plan.fingerprint not in (h.plan.fingerprint for h in self.heals)
         ):
-            self._apply(plan, package, diagnosis.message)
+            self._apply(plan, packages[0], diagnosis.message)
         elif diagnosis.verdict is not Verdict.FIXABLE:
             raise failure.refuse()
         elif (diagnosis.kind, failure.table, diagnosis.column) in self._answered:
             raise failure.refuse("The tables already allow all that the load's schema asks, so no heal can help.")
         else:
             log.info("The tables need no change now; another task may have healed them. Loading again.")
-            self._wait_for_others(package, diagnosis.column)
         self._answered.add((diagnosis.kind, failure.table, diagnosis.column))
 
     def add_relaxing_sql(self, error: UnhealableError) -> None:
@@ -164,8 +160,7 @@ class Repairs:
         def completed(refusal: Refusal) -> Refusal:
             if refusal.code != "null_in_required" or not refusal.table or not self._target.can_heal:
                 return refusal
-            refs = [table_ref(self._target.client, refusal.table, staging=staging) for staging in (False, True)]
-            return with_relaxing_sql(refusal, refs, self._target.warehouse)
+            return with_relaxing_sql(refusal, [table_ref(self._target.client, refusal.table)], self._target.warehouse)
 
         try:
             error.refusals = tuple(map(completed, error.refusals))
@@ -221,11 +216,6 @@ class Repairs:
         package.edit_schema(lambda schema: schemas.make_nullable(schema, columns))
         return bool(columns)
 
-    def _wait_for_others(self, package: Package, column: str | None) -> None:
-        if column:
-            live = self._target.warehouse.inspect(ref for chain in package.chains.values() for ref in chain.refs)
-            self.healer.wait_visible([(ref, column) for ref, table in live.items() if table.column(column)])
-
     def _apply(self, plan: Plan, package: Package, trigger: str | None) -> None:
         if not plan.changes and not plan.refusals:
             self.notices.add(plan.notices, package.load_id)
@@ -241,7 +231,7 @@ class Repairs:
                 trigger=trigger,
                 approved_sql=self._approved_sql,
                 earlier_heals=len(self.heals),
-                check_turn=self._check_turn,
+                check_turn=self._check_lease,
             )
         except Exception as error:
             if refusal := refusal_if_permanent(error, plan.sql):
@@ -250,6 +240,7 @@ class Repairs:
                 raise refusal from error
             raise
         self.heals.append(heal)
+        dlt_staging.drop_copies(self._target.warehouse, package, {change.table for change in plan.changes})
         if self._on_heal:
             self._on_heal(heal)
         self.notices.healed(heal.notices, package.load_id)

@@ -1,7 +1,6 @@
 """Gathers what the planner needs to know about load packages and their destination."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from airflow_dlt_lineage.healing import proving
 from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import internals
-from airflow_dlt_lineage.loading.dlt_tables import Ledger
+from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.file_rows import with_values
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model.changes import Backfill, DropNotNull, Fill, Rename
@@ -20,7 +19,7 @@ from airflow_dlt_lineage.model.marks import Mark
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.schema import Chain, DataType, LiveTable, TableRef
+from airflow_dlt_lineage.model.schema import Chain, LiveTable, TableRef
 from airflow_dlt_lineage.planning.keys import merge_keys
 from airflow_dlt_lineage.planning.old_rows import declared_for
 from airflow_dlt_lineage.planning.planner import chains_with_findings, make_plan
@@ -42,7 +41,7 @@ class Survey:
     chains: tuple[Chain, ...]
     #: What to record besides what the plan does: shared tables, and fills and renames that have nothing to work on.
     marks: frozenset[Mark]
-    #: Roots whose files are loaded into a table that would accept a row with no key.
+    #: Roots that would accept a row with no key.
     with_nullable_key: frozenset[TableRef]
 
 
@@ -53,20 +52,19 @@ def survey(
     packages: Sequence[Package],
     *,
     after_failure: bool = False,
-    detects: bool = True,
     **known: Any,
 ) -> Survey:
-    """``known`` are fields of ``Situation``. ``detects`` allows a scratch table, to learn autodetected types."""
+    """``known`` are fields of ``Situation``."""
     # After a failure, a plan with nothing in it ends the task, so no outline may be the reason for one.
     read = warehouse.inspect if after_failure else warehouse.outline
-    chains = tuple(p.chains[root] for p in packages for root in sorted(p.unfinished_roots() & p.chains.keys()))
+    chains = tuple(chain for package in packages for chain in package.chains.values())
     declared = {d.mark for chain in chains for table in chain.tables for d in declared_for(policy, table)}
     marks = read_marks(warehouse, chains[0].root.ref) if declared else frozenset()
     known |= {"marks": marks, "arriving": frozenset(place for p in packages for place in _arriving(policy, p))}
-    ledgers = {p: Ledger(warehouse, p.client) for p in packages}
-    surveys = [replace(_survey(pipeline, warehouse, p, ledgers[p], read, detects), **known) for p in packages]
-    plan = _planned(warehouse, policy, ledgers, [_confirmed(warehouse, policy, situation) for situation in surveys])
-    shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(ledgers[p], p, plan)}
+    stored_in = {p: DltTables(warehouse, p.client) for p in packages}
+    surveys = [replace(_survey(pipeline, warehouse, p, stored_in[p], read), **known) for p in packages]
+    plan = _planned(warehouse, policy, stored_in, [_confirmed(warehouse, policy, situation) for situation in surveys])
+    shared = {} if plan.refusals else {m: n for p in packages for m, n in _other_writers(stored_in[p], p, plan)}
     made = {change.mark for change in plan.changes if isinstance(change, Fill | Rename)}
     return Survey(
         replace(plan, notices=(*plan.notices, *shared.values())),
@@ -77,7 +75,7 @@ def survey(
 
 
 def _planned(
-    warehouse: Warehouse, policy: HealPolicy, ledgers: dict[Package, Ledger], situations: list[Situation]
+    warehouse: Warehouse, policy: HealPolicy, stored_in: dict[Package, DltTables], situations: list[Situation]
 ) -> Plan:
     """A first draft shows what else is worth asking about."""
     draft = make_plan(policy, *situations)
@@ -86,7 +84,9 @@ def _planned(
     full = {c.table for c in fills if live[c.table].column(c.column) and proving.is_full(warehouse, c)}
     obstacles = proving.obstacles_to(warehouse, draft.plan)
     relaxes = any(isinstance(change, DropNotNull) for change in draft.plan.changes)
-    keys = dict(pair for p, ledger in ledgers.items() for pair in _keys_of_others(ledger, p)) if relaxes else {}
+    keys = (
+        dict(pair for p, dlt_tables in stored_in.items() for pair in _keys_of_others(dlt_tables, p)) if relaxes else {}
+    )
     if full or obstacles or keys:
         situations = [replace(s, filled=s.filled | full, obstacles=obstacles, keys_of_others=keys) for s in situations]
         draft = make_plan(policy, *situations)
@@ -104,33 +104,33 @@ def _arriving(policy: HealPolicy, package: Package) -> Iterator[Place]:
     for name in (name for names in package.tables.values() for name in names) if policy.rename_columns else ():
         shared = shared_names(policy, package.ref(name))
         if columns := [column for column in package.schema.tables[name]["columns"] if column.casefold() in shared]:
-            files = [(file.path, file.name.file_format) for file in package.files() if file.name.table_name == name]
+            files = [(file.path, file.name.file_format) for file in package.files(name)]
             yield from ((package.ref(name), column.casefold()) for column in with_values(files, columns))
 
 
 def _accepts_null_key(situation: Situation, chain: Chain) -> bool:
-    live = situation.live.get(chain.root.staging or chain.root.ref)
+    live = situation.live.get(chain.root.ref)
     if live is None:
         return chain.autodetected and bool(merge_keys(chain))
     return any((found := live.column(key.name)) is None or found.nullable for key in merge_keys(chain))
 
 
-def _keys_of_others(ledger: Ledger, package: Package) -> Iterator[tuple[Place, str]]:
+def _keys_of_others(dlt_tables: DltTables, package: Package) -> Iterator[tuple[Place, str]]:
     ours = {name for names in package.tables.values() for name in names}
-    for other in ledger.other_schemas():
+    for other in dlt_tables.other_schemas():
         for name in ours & other.tables.keys():
             for column, hints in other.tables[name]["columns"].items():
                 if hints.get("primary_key") or hints.get("merge_key"):
                     yield (package.ref(name), column.casefold()), other.name
 
 
-def _other_writers(ledger: Ledger, package: Package, plan: Plan) -> Iterator[tuple[Mark, Notice]]:
+def _other_writers(dlt_tables: DltTables, package: Package, plan: Plan) -> Iterator[tuple[Mark, Notice]]:
     """A nullable root key no longer stops another source from adding rows that have none."""
     keys = {c.table: c.column for c in plan.changes if isinstance(c, Backfill)}
     if not keys:
         return
     refs = {name: ref for names in package.tables.values() for name in names if (ref := package.ref(name)) in keys}
-    for other in ledger.other_schemas() if refs else ():
+    for other in dlt_tables.other_schemas() if refs else ():
         for name in sorted(refs.keys() & other.tables.keys()):
             if not any(column.get("root_key") for column in other.tables[name]["columns"].values()):
                 text = (
@@ -153,55 +153,35 @@ def _confirmed(warehouse: Warehouse, policy: HealPolicy, situation: Situation) -
 
 
 def _survey(
-    pipeline: Pipeline, warehouse: Warehouse, package: Package, ledger: Ledger, read: _Reader, detects: bool
+    pipeline: Pipeline, warehouse: Warehouse, package: Package, dlt_tables: DltTables, read: _Reader
 ) -> Situation:
-    roots = sorted((package.unfinished_roots() & set(package.chains)) - package.dropped)
+    roots = sorted(package.chains.keys() - package.dropped.keys())
     chains = {root: package.chains[root] for root in roots}
-    hashes = ledger.stored_hashes()
+    hashes = dlt_tables.stored_hashes()
     live = read(ref for chain in chains.values() for ref in chain.refs)
     return Situation(
         chains=tuple(chains.values()),
         live=live,
         abilities=warehouse.abilities,
         holding_both=warehouse.types.holding_both,
-        detected=dict(_detected(warehouse, package, chains, live)) if detects else {},
-        previous=_previous(pipeline, warehouse, ledger, hashes, chains, live),
+        previous=_previous(pipeline, warehouse, dlt_tables, hashes, chains, live),
         schema_is_stored=package.schema.stored_version_hash in hashes and not (package.dropped or package.truncated),
         create_sql=_create_sql(package, chains) if hashes else {},
     )
 
 
-def _detected(
-    warehouse: Warehouse, package: Package, chains: dict[str, Chain], live: dict[TableRef, LiveTable]
-) -> Iterator[tuple[Place, DataType]]:
-    """For the columns that a merge would find missing: as the staging table has them, or else as it would get them."""
-    for root, chain in chains.items():
-        for name, table in zip(package.tables[root], chain.tables, strict=True):
-            if not (chain.autodetected and table.staging and table.ref in live):
-                continue
-            missing = {c.name.casefold() for c in table.columns if not live[table.ref].column(c.name)}
-            staged = warehouse.inspect([table.staging]).get(table.staging) if missing else None
-            found = {c.name.casefold(): c.type for c in staged.columns} if staged else {}
-            for file in (file for file in package.files() if file.name.table_name == name):
-                if missing <= found.keys():
-                    break
-                columns = warehouse.detect_columns(file.path, file.name.file_format, table.ref)
-                found = {c.name.casefold(): c.type for c in columns} | found
-            yield from (((table.ref, column), found[column]) for column in missing & found.keys())
-
-
 def _previous(
     pipeline: Pipeline,
     warehouse: Warehouse,
-    ledger: Ledger,
+    dlt_tables: DltTables,
     hashes: list[str],
     chains: dict[str, Chain],
     live: dict[TableRef, LiveTable],
 ) -> dict[TableRef, Chain]:
     def read(version_hash: str | None, roots: Collection[str]) -> dict[str, Chain]:
-        if not (schema := ledger.schema(version_hash) if version_hash else None):
+        if not (schema := dlt_tables.schema(version_hash) if version_hash else None):
             return {}
-        client = internals.client_like(pipeline, ledger.client, schema)
+        client = internals.client_like(pipeline, dlt_tables.client, schema)
         held = {str(table["name"]) for table in schema.data_tables(seen_data_only=True)}
         tables = schemas.chain_tables(schema, held.intersection(roots))
         return schemas.read_chains(client, warehouse.parse_type, tables)
@@ -214,19 +194,13 @@ def _previous(
         # Another task's copy of the schema may be out of date for this table. Its rows say who really wrote them.
         chain, table = chains[root], live.get(chains[root].root.ref)
         if chain.write.hashes_keys and chain.write is not before.write and table and table.column(chain.id_column):
-            found[root] = read(ledger.hash_that_last_wrote(before), [root]).get(root, before)
+            found[root] = read(dlt_tables.hash_that_last_wrote(before), [root]).get(root, before)
     return {chain.root.ref: chain for chain in found.values()}
 
 
 def _create_sql(package: Package, chains: dict[str, Chain]) -> dict[TableRef, Callable[[], tuple[str, ...]]]:
-    def write(name: str, *, staging: bool) -> tuple[str, ...]:
-        with package.client.with_staging_dataset() if staging else nullcontext():
-            return internals.create_table_sql(package.client, name)
-
     return {
-        ref: partial(write, name, staging=ref != table.ref)
+        table.ref: partial(internals.create_table_sql, package.client, name)
         for root, chain in chains.items()
         for name, table in zip(package.tables[root], chain.tables, strict=True)
-        for ref in (table.ref, table.staging)
-        if ref
     }

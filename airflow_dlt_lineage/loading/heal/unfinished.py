@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from airflow_dlt_lineage.healing.marks import read_marks
 from airflow_dlt_lineage.loading.heal.checked import digest
 from airflow_dlt_lineage.model.schema import Chain, Role, TableRef
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.notes import Notes
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 _NOTE = "finished-root-keys.json"
@@ -20,7 +20,7 @@ _MAX_ENTRIES = 1000
 
 
 def has_unfinished_heal(warehouse: Warehouse, chains: Sequence[Chain], notes: Notes | None, *, resumed: bool) -> bool:
-    """A ``resumed`` load reads every table: version 1, which leaves no marks, may have begun it."""
+    """A ``resumed`` load reads every table, since not every release has left marks."""
     keys = [{t.ref: key for t in chain.nested if (key := t.name_of(Role.ROOT_KEY))} for chain in chains]
     heals = _heals_begun(warehouse, (ref for chain in keys for ref in chain))  # before the tables are read
     entries = {

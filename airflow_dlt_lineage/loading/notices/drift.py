@@ -121,7 +121,7 @@ class TableDrift:
     def _arriving(self, names: list[str]) -> list[str]:
         if not names:
             return []
-        files = [(f.path, f.name.file_format) for f in self.package.files() if f.name.table_name == self.name]
+        files = [(f.path, f.name.file_format) for f in self.package.files(self.name)]
         found = with_values(files, names)
         return [name for name in names if name in found]
 

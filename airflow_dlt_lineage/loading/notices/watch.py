@@ -10,7 +10,7 @@ from dlt import Pipeline
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing.history import History
 from airflow_dlt_lineage.loading.dlt_compat.resource_hints import hints_of
-from airflow_dlt_lineage.loading.dlt_tables import Ledger
+from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.notices.drift import TableDrift
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
@@ -20,7 +20,7 @@ from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.schema import Write
 from airflow_dlt_lineage.planning.notices import refusals_of
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.notes import Notes
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +83,10 @@ class Watch:
         if keys := [_key(notice) for notice in waiting if notice in self._to_remember]:
             self._remember(told=[*self._note.get("told", ()), *keys])
 
+    def forget(self) -> None:
+        """Call when the packages that were looked at are not published."""
+        self._waiting = {}
+
     def _refuse(self, notices: Sequence[Notice]) -> None:
         if self.limits and refusals_of(notices, self.limits["fail_on"]):
             raise UnhealableError(left_to_its_task(self.limits))
@@ -97,18 +101,17 @@ class Watch:
             self._history_of(load_id).noticed(new)
 
     def _tables(self, package: Package) -> Iterator[TableDrift]:
-        with_files = {file.name.table_name for file in package.files()}
         warehouse, before = self._target.warehouse, self._as_last_loaded(package)
         for root, names in package.tables.items():
-            for name in (name for name in names if name in with_files):
+            for name in (name for name in names if package.files(name)):
                 table = {} if root in package.dropped else before.get(root, {}).get(name, {})
                 yield TableDrift(package, warehouse, self._policy, name, table)
 
     def _as_last_loaded(self, package: Package) -> dict[str, Any]:
         """By root, the tables of the latest stored schema that has that root."""
-        ledger, found = Ledger(self._target.warehouse, package.client), dict[str, Any]()
-        for version_hash in ledger.stored_hashes()[:_SCHEMAS_SEARCHED] if package.tables else ():
-            if schema := ledger.schema(version_hash):
+        dlt_tables, found = DltTables(self._target.warehouse, package.client), dict[str, Any]()
+        for version_hash in dlt_tables.stored_hashes()[:_SCHEMAS_SEARCHED] if package.tables else ():
+            if schema := dlt_tables.schema(version_hash):
                 held = {table["name"] for table in schema.data_tables(seen_data_only=True)}
                 found = {root: schema.tables for root in package.tables if root in held} | found
             if len(found) == len(package.tables):

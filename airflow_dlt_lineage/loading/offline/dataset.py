@@ -1,9 +1,6 @@
 """A dataset reached with dlt's configuration alone, and the nested tables that its stored schemas describe."""
 
-import base64
-import json
 import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +12,7 @@ from dlt import Pipeline, Schema
 from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_tables import parse_schema
 from airflow_dlt_lineage.loading.offline.connect import connected, named_destination, setting_up
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -60,7 +58,9 @@ class Dataset:
             roots = [root for root in roots if table_ref(client, root) not in found]
             schemas.declare_root_keys(schema, roots)
             tables = schemas.chain_tables(schema, roots)
-            for chain in schemas.read_chains(client, self.target.warehouse.parse_type, tables).values():
+            for chain in schemas.read_chains(
+                client, self.target.warehouse.parse_type, tables, with_staging=True
+            ).values():
                 root_key = client.capabilities.casefold_identifier(schema.naming.normalize_identifier("_dlt_root_id"))
                 found[chain.root.ref] = self._with_live_root_key(chain, root_key)
         return [found[ref] for ref in sorted(found) if found[ref].nested]
@@ -95,9 +95,7 @@ class Dataset:
             f"SELECT {text} FROM ({ranked}) AS v WHERE age <= {_VERSIONS_READ} ORDER BY {when} DESC"
         ):
             with setting_up(f"A schema in {versions.ref} cannot be read"):
-                # dlt compresses a schema that is too long for a statement.
-                document = json.loads(stored if stored.startswith("{") else zlib.decompress(base64.b64decode(stored)))
-                schema = Schema.from_dict(document, validate_schema=False)
+                schema = parse_schema(stored)
             yield schema
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +11,26 @@ from dlt import Pipeline
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
 from airflow_dlt_lineage.loading.dlt_compat.interval import unbound_incremental
 from airflow_dlt_lineage.loading.dlt_compat.source_parts import iterators_in
-from airflow_dlt_lineage.loading.extract.extraction import normalize
 from airflow_dlt_lineage.loading.extract.limits import check_size
+from airflow_dlt_lineage.loading.extract.new_batch import extract_batch
+from airflow_dlt_lineage.loading.extract.normalizing import normalize
+from airflow_dlt_lineage.loading.extract.reruns import Rerun
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.preview.additions import additions
 from airflow_dlt_lineage.loading.preview.errors import FROM_SOURCE, WITHHELD, causes
 from airflow_dlt_lineage.loading.preview.read_only_run import read_only_run
 from airflow_dlt_lineage.loading.preview.rehearsal import Rehearsal
 from airflow_dlt_lineage.loading.preview.sampled import SampledExtraction
-from airflow_dlt_lineage.loading.resume.catch_up import catch_up
+from airflow_dlt_lineage.loading.publish.publisher import packages_of
+from airflow_dlt_lineage.loading.publish.shared_tables import limit_to_own_rows
+from airflow_dlt_lineage.loading.restore.state import PublishedState, read_state, restore_state
+from airflow_dlt_lineage.loading.restore.stored_schemas import restore_schemas
 from airflow_dlt_lineage.loading.setup import run_arguments
+from airflow_dlt_lineage.loading.waiting import WaitingBatch
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import DEFAULT_LIMIT, Preview
 from airflow_dlt_lineage.model.refusal import Refusal
@@ -60,7 +67,12 @@ def preview(
 
 
 def preview_load(
-    pipeline: Pipeline, make_data: Callable[[], Any], policy: HealPolicy, limit: int | None, run_kwargs: dict[str, Any]
+    pipeline: Pipeline,
+    make_data: Callable[[], Any],
+    policy: HealPolicy,
+    limit: int | None,
+    run_kwargs: dict[str, Any],
+    tenant: str | None = None,
 ) -> Preview:
     """``make_data`` is called once the copy of ``pipeline`` is the active one."""
     run_arguments.check_arguments(pipeline, policy, "finish", run_kwargs)
@@ -69,22 +81,26 @@ def preview_load(
     require_known_dlt()
     hints = {name: run_kwargs[name] for name in run_arguments.HINTS if name in run_kwargs}
     place = [run_kwargs.get(name) for name in run_arguments.DESTINATION_ARGUMENTS]
-    with read_only_run(pipeline, policy, *place) as (run, rehearsal, unseen):
+    with read_only_run(pipeline, policy, tenant, *place) as (run, rehearsal, unseen):
         extraction = SampledExtraction(run.pipeline, make_data, hints, run_kwargs.get("refresh"), limit)
         results: list[Preview] = []
-        with run_arguments.signals_left_alone(run.pipeline):
-            internals.as_one_run(run.pipeline, lambda: results.append(_rehearse(run, extraction, rehearsal)))
+        with run_arguments.signals_left_alone(run.pipeline), ExitStack() as cleanup:
+            internals.as_one_run(run.pipeline, lambda: results.append(_rehearse(run, extraction, rehearsal, cleanup)))
         return replace(results[0], unseen=(*unseen, *extraction.unseen(), *results[0].unseen))
 
 
-def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehearsal) -> Preview:
-    versions_seen = catch_up(run)
+def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehearsal, cleanup: ExitStack) -> Preview:
+    restore_state(run, published := read_state(run))
+    versions_seen, packages = restore_schemas(run), []
     refusals: tuple[Refusal, ...] = ()
     try:
         run_arguments.refuse_lossy_settings(run.pipeline)
-        if judge := _read_source(run, extraction, versions_seen):
-            packages = run.packages()
+        if found := _read_source(run, extraction, published, versions_seen, cleanup):
+            waiting, judge = found
+            packages = packages_of(run, waiting, waiting.batch.resources)
             check_size(packages)
+            if run.warehouse.describe([run.records.ref]):
+                limit_to_own_rows(run, packages)
             log.info("Comparing with %s.", run.target)
             rehearsal.rehearse(packages, judge)
     except UnhealableError as error:
@@ -94,7 +110,7 @@ def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehears
         refusals = tuple(_without_values(refusal, error) for refusal in error.refusals)
     plan = rehearsal.plan
     return replace(
-        Preview(outcome="refused") if refusals else additions(run, plan),
+        Preview(outcome="refused") if refusals else additions(run, packages, plan),
         sql=plan.sql,
         refusals=refusals,
         notices=rehearsal.notices.waiting,
@@ -102,15 +118,24 @@ def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehears
     )
 
 
-def _read_source(run: RunContext, extraction: SampledExtraction, versions_seen: dict[str, str]) -> NullJudge | None:
+def _read_source(
+    run: RunContext,
+    extraction: SampledExtraction,
+    published: PublishedState,
+    versions_seen: dict[str, str],
+    cleanup: ExitStack,
+) -> tuple[WaitingBatch, NullJudge] | None:
     """``None`` if there is nothing to load. An error that is no verdict on the data gets the note ``FROM_SOURCE``."""
     log.info("Reading the source.")
     try:
-        if not (origin := extraction.extract(run, versions_seen)):
+        rerun = Rerun(run, (), published.parts, bool(extraction.refresh))
+        extracted = extract_batch(run, extraction, rerun, published, versions_seen, lambda source: set(), cleanup)
+        if not extracted.batch.loads:
             return None
-        judge = NullJudge(run.policy, extraction.declarations, origin.declared_late)
-        normalize(run.pipeline, judge)
-        return judge
+        judge = NullJudge(run.policy, extraction.declarations, extracted.batch.declared_late)
+        with working_dir.working_in(run.pipeline, extracted.path):
+            normalize(run.pipeline, judge)
+        return WaitingBatch(extracted.batch, extracted.path, is_resumed=False), judge
     except Exception as error:
         failure: BaseException = error
         if unbound := unbound_incremental(error):

@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 from dlt import Pipeline
 
 from airflow_dlt_lineage.diagnosis import Verdict
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.heal.rounds import Repairs
-from airflow_dlt_lineage.loading.heal.survey import Survey
 from airflow_dlt_lineage.loading.offline.waiting_plan import followed_by
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.preview.rejections import rejections
@@ -21,7 +17,7 @@ from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
-from airflow_dlt_lineage.recovery.notes import Notes
+from airflow_dlt_lineage.runs.notes import Notes
 
 
 class Rehearsal(Repairs):
@@ -37,21 +33,13 @@ class Rehearsal(Repairs):
     def rehearse(self, packages: Sequence[Package], judge: NullJudge) -> None:
         """Raises the refusal that the run would end with."""
         self.known_hashes.clear()
-        for package in packages:
-            package.edit_schema(partial(schemas.declare_root_keys, roots=package.tables))
         self.before_load(packages, resumed=False, judge=judge)
         for package in packages:
             for failure in rejections(self._target.warehouse, package, lambda: self.plan):
                 rounds = len(self.heals)
-                self.after_failure(failure, package, judge)
+                self.after_failure(failure, [package], judge)
                 if len(self.heals) == rounds and failure.diagnosis.verdict is not Verdict.FIXABLE:
                     raise failure.refuse()  # all that it planned was an earlier round's
-
-    def _survey(self, packages: Sequence[Package], **known: Any) -> Survey:
-        return super()._survey(packages, detects=False, **known)
-
-    def _wait_for_others(self, package: Package, column: str | None) -> None:
-        """No load has failed."""
 
     def _apply(self, plan: Plan, package: Package, trigger: str | None) -> None:
         whole = plan

@@ -34,10 +34,14 @@ def rejections(warehouse: Warehouse, package: Package, healed: Callable[[], Plan
     live = warehouse.inspect(ref for root, c in package.chains.items() if root not in package.dropped for ref in c.refs)
     for root, chain in package.chains.items():
         for name, table in zip(package.tables[root], chain.tables, strict=True):
-            refs = [ref for ref in (table.staging, table.ref) if ref]
+            refs = [table.ref]
             by_name = {column.name: column for column in table.columns} if name in files else {}
             wanted = {c: by_name[fold(c)] for c in package.schema.tables[name]["columns"] if fold(c) in by_name}
-            nulls = partial(_nulls, declared_nullable={column for column, found in wanted.items() if found.nullable})
+            nulls = partial(
+                _nulls,
+                is_merged=chain.write.merges,
+                declared_nullable={column for column, found in wanted.items() if found.nullable},
+            )
             finders: dict[Kind, Callable[..., set[str]]] = {Kind.NULL_IN_REQUIRED: nulls, Kind.BAD_VALUE: _too_large}
             for kind, find in finders.items():
                 told: set[str] = set()
@@ -67,13 +71,15 @@ def _as_met(ref: TableRef, live: LiveTable | None, wanted: WantedColumn, plan: P
     return LiveColumn(found.name, kind, nullable, has_default=found.has_default)
 
 
-def _nulls(files: _Files, met: Mapping[str, list[LiveColumn]], declared_nullable: set[str]) -> set[str]:
+def _nulls(
+    files: _Files, met: Mapping[str, list[LiveColumn]], declared_nullable: set[str], is_merged: bool
+) -> set[str]:
     # Other formats name each column, and a default does not replace a NULL that was sent. Nor one that is merged.
     omits = all(file_format == "jsonl" for _, file_format in files)
     required = [
         name
         for name, columns in met.items()
-        if not all(c.nullable or (c.has_default and omits and len(columns) == 1) for c in columns)
+        if not all(c.nullable or (c.has_default and omits and not is_merged) for c in columns)
     ]
     return with_null(files, required) or _empty_in_csv(files, declared_nullable.intersection(required))
 

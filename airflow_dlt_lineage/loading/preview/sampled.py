@@ -6,9 +6,10 @@ from typing import Any
 from dlt import Pipeline
 from dlt.extract import DltSource
 
-from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
 from airflow_dlt_lineage.loading.dlt_compat.sampling import Sample, sample
 from airflow_dlt_lineage.loading.extract.extraction import Extraction
+from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import Unseen
 
 
@@ -24,10 +25,10 @@ class SampledExtraction(Extraction):
         self._samples: list[tuple[str, Sample]] = []
         self._is_complete = False
 
-    def extract(self, run: RunContext, versions_seen: dict[str, str]) -> Any:
-        origin = super().extract(run, versions_seen)
+    def extract(self, policy: HealPolicy, hooks: SourceHooks) -> SourceHooks:
+        hooks = super().extract(policy, hooks)
         self._is_complete = True
-        return origin
+        return hooks
 
     def unseen(self) -> Iterator[Unseen]:
         if empty := [name for name, taken in self._samples if self._is_complete and not taken.count]:
@@ -36,10 +37,10 @@ class SampledExtraction(Extraction):
             text = f"Reading stopped at row {self._limit:,} of {', '.join(cut)}. Drift in later rows does not show."
             yield Unseen("sampled", text)
 
-    def _prepare(self, run: RunContext, source: DltSource) -> list[str] | None:
-        owed = super()._prepare(run, source)
-        self._samples += sample(source, self._limit).items()
-        return owed
+    def _prepare(self, policy: HealPolicy, given: DltSource, chosen: DltSource | None) -> DltSource | None:
+        if chosen := super()._prepare(policy, given, chosen):
+            self._samples += sample(chosen, self._limit).items()
+        return chosen
 
 
 def _copied(data: Any) -> Any:

@@ -12,9 +12,9 @@ from dlt.common.runtime.collector import LogCollector
 from filelock import FileLock, Timeout
 
 from airflow_dlt_lineage.errors import BusyError
-from airflow_dlt_lineage.loading.resume.worker_folder import clear_damage
 from airflow_dlt_lineage.loading.setup.place import Place
 from airflow_dlt_lineage.loading.setup.workdir import adopt_stuck_pipeline, pipelines_dir_for
+from airflow_dlt_lineage.loading.worker_folder import clear_damage
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +34,18 @@ def task_pipeline(
     place: Place,
     *,
     root: str | None,
+    tenant: str | None,
     max_wait_seconds: float,
     progress_period: float,
     settings: Mapping[str, Any],
 ) -> Iterator[Any]:
     """The pipeline, active and with its working directory to itself."""
-    pipelines_dir = pipelines_dir_for(place, dataset_name, root)
+    pipelines_dir = pipelines_dir_for(place, dataset_name, root, tenant)
     pipelines_dir.mkdir(parents=True, exist_ok=True)
     # Building a pipeline rewrites its state, so even that must wait for a task that is using the directory.
     with _locked(pipelines_dir / f".{name}.task-lock", name, max_wait_seconds):
-        adopt_stuck_pipeline(pipelines_dir / name, place, dataset_name, root)
+        if not tenant:
+            adopt_stuck_pipeline(pipelines_dir / name, place, dataset_name, root)
         clear_damage(pipelines_dir / name)
         if progress_period > 0:
             settings = {"progress": _Progress(progress_period, log, dump_system_stats=False), **settings}

@@ -7,6 +7,7 @@ from dlt.common.configuration import inject_section
 from dlt.common.configuration.specs import ConfigSectionContext
 
 from airflow_dlt_lineage.loading.setup.destinations import kind_of
+from airflow_dlt_lineage.loading.target import without_user
 
 _PORTS = {"postgres": 5432, "mssql": 1433}
 
@@ -22,10 +23,6 @@ class Place:
     location: str = ""
     #: How dlt describes the destination in a load's info, less the user.
     described: str = ""
-
-
-def without_user(description: str) -> str:
-    return description.rpartition("@")[2]
 
 
 def place_of(destination: Any, pipeline_name: str, dataset_name: str) -> Place:

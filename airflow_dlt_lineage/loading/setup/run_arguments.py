@@ -8,9 +8,8 @@ import dlt
 from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import HealPolicy, OnPending
 from airflow_dlt_lineage.model.refusal import Refusal
-from airflow_dlt_lineage.recovery.decide import OnPending
 
 DESTINATION_ARGUMENTS = ("destination", "staging", "dataset_name", "credentials")
 HINTS = (

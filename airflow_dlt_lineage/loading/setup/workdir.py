@@ -9,14 +9,17 @@ from pathlib import Path
 from dlt.common.pipeline import get_dlt_pipelines_dir
 from dlt.pipeline.trace import load_trace
 
-from airflow_dlt_lineage.loading.setup.place import Place, without_user
+from airflow_dlt_lineage.loading.setup.place import Place
+from airflow_dlt_lineage.loading.target import without_user
 
 log = logging.getLogger(__name__)
 
 
-def pipelines_dir_for(place: Place, dataset_name: str, root: str | None = None) -> Path:
-    """dlt keeps state and packages by a pipeline's name alone, so two datasets must never share a folder."""
-    identity = json.dumps([place.kind, place.server, place.catalog, place.described, dataset_name])
+def pipelines_dir_for(place: Place, dataset_name: str, root: str | None = None, tenant: str | None = None) -> Path:
+    """dlt keeps state and packages by a pipeline's name alone, so two datasets or tenants must never share a folder."""
+    identity = json.dumps(
+        [place.kind, place.server, place.catalog, place.described, dataset_name, *filter(None, [tenant])]
+    )
     parent = Path(root) if root else Path(get_dlt_pipelines_dir()).with_name("airflow")
     return parent / hashlib.sha256(identity.encode()).hexdigest()[:16]
 

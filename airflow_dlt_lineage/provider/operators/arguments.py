@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
-from airflow_dlt_lineage.recovery.decide import OnPending
+from airflow_dlt_lineage.model.policy import OnPending
 
 log = logging.getLogger(__name__)
 

@@ -162,6 +162,7 @@ class Load:
             task.dataset_name,
             self.place,
             root=task.pipelines_dir,
+            tenant=None,
             max_wait_seconds=task.policy.max_wait_seconds,
             progress_period=task.log_progress_period,
             settings={"destination": targets.destination, "staging": targets.staging, **task.pipeline_kwargs},

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow_dlt_lineage.model.policy import HealPolicy, checked_remedies
+from airflow_dlt_lineage.model.policy import HealPolicy, OnPending, checked_remedies
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting import assets
 from airflow_dlt_lineage.provider.reporting.callbacks import Callbacks, listed
-from airflow_dlt_lineage.recovery.decide import OnPending
 
 
 def configured_store() -> str | None:

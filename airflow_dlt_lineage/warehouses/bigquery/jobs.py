@@ -4,7 +4,7 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 LABELS = {"tool": "airflow-dlt-lineage"}
 
+#: Seconds that one request may take. Google's client would wait for ever.
+TIMEOUT = 60
 #: BigQuery bills at least 10 MB for each table that a statement names, so a lower cap would fail every backfill.
 _LOWEST_CAP = 32 * 2**20
 #: BigQuery lets a query queue for six hours, and run for six.
@@ -32,7 +34,7 @@ def started_anyway(client: bigquery.Client, job_id: str, error: BaseException, l
         return None
     named = re.search(rf":([\w-]+)\.{re.escape(job_id)}(?![\w-])", str(error))
     with suppress(*_REQUEST_ERRORS):
-        return client.get_job(job_id, location=named[1] if named else location)
+        return client.get_job(job_id, location=named[1] if named else location, timeout=TIMEOUT)
     return None
 
 
@@ -50,12 +52,24 @@ class Jobs:
         self._location: str | None = None
 
     def run(self, sql: str) -> tuple[bigquery.QueryJob, Any]:
-        """Waits for the statement. If the wait breaks off, the statement is cancelled."""
-        job_id = f"schema_heal_{uuid.uuid4().hex}"
+        """A statement of a heal, or a query."""
+        config = bigquery.QueryJobConfig(labels=LABELS)
+        if self._cap:
+            config.maximum_bytes_billed = self._cap
+        return self._run(sql, f"schema_heal_{uuid.uuid4().hex}", config)
+
+    def publish(self, sql: str, parameters: Mapping[str, str]) -> bigquery.QueryJob:
+        """The limit on a heal's bytes does not hold for a load."""
+        values = [bigquery.ScalarQueryParameter(name, "STRING", value) for name, value in parameters.items()]
+        config = bigquery.QueryJobConfig(labels=LABELS, query_parameters=values)
+        return self._run(sql, f"dlt_publish_{uuid.uuid4().hex}", config)[0]
+
+    def _run(self, sql: str, job_id: str, config: bigquery.QueryJobConfig) -> tuple[bigquery.QueryJob, Any]:
+        """Waits for the job. If the wait breaks off, the job is cancelled."""
         self._running.add(job_id)
         job = None
         try:
-            job = self._start(sql, job_id)
+            job = self._start(sql, job_id, config)
             self._location = job.location
             result = job.result(timeout=_LONGEST_WAIT, job_retry=None)
         except Exception as error:
@@ -68,10 +82,7 @@ class Jobs:
         self._running.discard(job_id)  # an interrupt leaves it there, to be cancelled
         return job, result
 
-    def _start(self, sql: str, job_id: str) -> bigquery.QueryJob:
-        config = bigquery.QueryJobConfig(labels=LABELS)
-        if self._cap:
-            config.maximum_bytes_billed = self._cap
+    def _start(self, sql: str, job_id: str, config: bigquery.QueryJobConfig) -> bigquery.QueryJob:
         try:
             return self._client.query(sql, job_config=config, job_id=job_id, job_retry=None)
         except Exception as error:
@@ -94,11 +105,11 @@ class Jobs:
 
     def succeeded(self, job_id: str) -> bool | None:
         try:
-            job = self._client.get_job(job_id)
+            job = self._client.get_job(job_id, timeout=TIMEOUT)
         except NotFound:
             return None
         deadline = time.monotonic() + _LONGEST_WAIT
-        while not job.done():
+        while not job.done(timeout=TIMEOUT):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"BigQuery job {job_id} of an earlier try has not ended.")
             time.sleep(1)
@@ -106,7 +117,8 @@ class Jobs:
 
     def running_queries(self, since: datetime) -> dict[str, str]:
         listings = (
-            self._client.list_jobs(state_filter=state, min_creation_time=since) for state in ("pending", "running")
+            self._client.list_jobs(state_filter=state, min_creation_time=since, timeout=TIMEOUT)
+            for state in ("pending", "running")
         )
         try:
             jobs = [job for listing in listings for job in listing]

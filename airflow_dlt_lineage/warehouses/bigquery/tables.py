@@ -1,5 +1,7 @@
 """Reads BigQuery's table resources."""
 
+import re
+
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef
@@ -35,3 +37,10 @@ def live_column(field: Field) -> LiveColumn:
         unfinished=field.get("description") == UNFINISHED,
         has_default="defaultValueExpression" in field,
     )
+
+
+def field_of(column: LiveColumn) -> dict[str, str]:
+    """For a type that dlt can declare."""
+    kind, *sizes = re.findall(r"\w+", column.type.sql.upper())
+    names = ("precision", "scale") if column.type.family == "decimal" else ("maxLength",)
+    return {"name": column.name, "type": kind, **dict(zip(names, sizes, strict=False))}

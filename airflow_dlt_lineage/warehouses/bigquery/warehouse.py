@@ -2,12 +2,9 @@
 
 import logging
 import re
-import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any, ClassVar
 
 from google.api_core.exceptions import BadRequest, GoogleAPICallError, NotFound
@@ -22,8 +19,11 @@ from airflow_dlt_lineage.planning.jobs.fields import Field, by_name
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
 from airflow_dlt_lineage.warehouses.bigquery import catalog, rewrite, tables
 from airflow_dlt_lineage.warehouses.bigquery import types as bigquery_types
-from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, Jobs
+from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, TIMEOUT, Jobs
 from airflow_dlt_lineage.warehouses.bigquery.partitions import MAX_PARTITIONS_A_JOB, Partitioning
+from airflow_dlt_lineage.warehouses.bigquery.stages import TableStages
+from airflow_dlt_lineage.warehouses.stages import PREFIX, Stages
+from airflow_dlt_lineage.warehouses.transaction import GuardFailed, Transaction
 from airflow_dlt_lineage.warehouses.types import WHOLE_NUMBER
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,10 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r"})
 #: The tables that a heal makes to try a job on. They outlast the six hours that a job may take, should we die.
 SCRATCH_PREFIX = "_schema_heal_scratch_"
 SCRATCH_SECONDS = 7 * 3600
+_GUARD_FAILED = "Another run of this pipeline has published first"
+#: A script may have 1 MB of SQL, and its request 10 MB.
+_LONGEST_LITERAL = 500
+_DDL_A_SCRIPT = 20
 
 
 class BigQuery(Warehouse, destination="bigquery"):
@@ -44,7 +48,10 @@ class BigQuery(Warehouse, destination="bigquery"):
         keeps_jobs=True,
         widens_for_free=True,
         concurrency=10,
+        max_transaction_tables=100,
+        max_transaction_length=900_000,
     )
+    now_sql = "CURRENT_TIMESTAMP()"
     types = bigquery_types.TYPES
     sql_types: ClassVar[Mapping[type, str]] = {str: "STRING", int: "INT64", datetime: "TIMESTAMP"}
 
@@ -90,7 +97,7 @@ class BigQuery(Warehouse, destination="bigquery"):
     def _get(self, ref: TableRef) -> bigquery.Table | None:
         self.table(ref)  # refuses a name that cannot be quoted
         try:
-            self._seen[ref] = self.client.get_table(tables.reference(ref))
+            self._seen[ref] = self.client.get_table(tables.reference(ref), timeout=TIMEOUT)
         except NotFound:
             self._seen[ref] = None
         return self._seen[ref]
@@ -105,7 +112,8 @@ class BigQuery(Warehouse, destination="bigquery"):
         """Takes no query job."""
         if (table := self._get(ref)) is None:
             return []
-        rows = self.client.list_rows(table, selected_fields=[f for f in table.schema if f.name in columns])
+        fields = [field for field in table.schema if field.name in columns]
+        rows = self.client.list_rows(table, selected_fields=fields, timeout=TIMEOUT)
         return [[row[name] for name in columns] for row in rows]
 
     def execute(self, sql: str) -> Outcome:
@@ -149,13 +157,13 @@ class BigQuery(Warehouse, destination="bigquery"):
             raise UnhealableError(Refusal(cause, way_out, str(ref), sql=[sql], code="heal_failed")) from error
 
     def _relax(self, ref: TableRef, columns: set[str]) -> None:
-        table = self.client.get_table(tables.reference(ref))
+        table = self.client.get_table(tables.reference(ref), timeout=TIMEOUT)
         fields = table.to_api_repr()["schema"]["fields"]
         if required := [f for f in fields if f["name"] in columns and f.get("mode") == "REQUIRED"]:
             for field in required:
                 field["mode"] = "NULLABLE"
             table.schema = fields
-            self.client.update_table(table, ["schema"])
+            self.client.update_table(table, ["schema"], timeout=TIMEOUT)
 
     def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
         marker = f" OPTIONS(description={self.literal(tables.UNFINISHED)})"
@@ -233,14 +241,14 @@ class BigQuery(Warehouse, destination="bigquery"):
             old.name: (old.type, new) for old, new in columns if not bigquery_types.changes_in_place(old.type, new)
         }
         in_place = super().convert(ref, [(old, new) for old, new in columns if old.name not in rewritten])
-        return [rewrite.rewrite_sql(self, ref, self._resource(ref), rewritten), *in_place] if rewritten else in_place
+        return [rewrite.rewrite_sql(self, ref, self.resource(ref), rewritten), *in_place] if rewritten else in_place
 
     def clone(self, ref: TableRef, copy: TableRef, days: int) -> list[str]:
         expiry = f"expiration_timestamp=TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {days} DAY)"
         return [f"CREATE OR REPLACE TABLE {self.table(copy)} CLONE {self.table(ref)} OPTIONS({expiry})"]
 
     def restore(self, ref: TableRef, copy: TableRef) -> str:
-        expiry = f"expiration_timestamp={rewrite.expiry(self._resource(ref)) or 'NULL'}"
+        expiry = f"expiration_timestamp={rewrite.expiry(self.resource(ref)) or 'NULL'}"
         return f"CREATE OR REPLACE TABLE {self.table(ref)} COPY {self.table(copy)} OPTIONS({expiry})"
 
     def obstacles(self, change: Change) -> list[str]:
@@ -266,26 +274,11 @@ class BigQuery(Warehouse, destination="bigquery"):
         table = self._get(ref)
         return table is None or table.streaming_buffer is None
 
-    def detect_columns(self, path: Path, file_format: str, beside: TableRef) -> tuple[LiveColumn, ...]:
-        scratch = bigquery.Table(tables.reference(replace(beside, name=SCRATCH_PREFIX + uuid.uuid4().hex)))
-        scratch.expires = datetime.now(UTC) + timedelta(seconds=SCRATCH_SECONDS)
-        config = bigquery.LoadJobConfig(autodetect=True, write_disposition="WRITE_TRUNCATE", labels=LABELS)
-        config.source_format = "PARQUET" if file_format == "parquet" else "NEWLINE_DELIMITED_JSON"
-        if file_format == "parquet":
-            config.decimal_target_types = ["NUMERIC", "BIGNUMERIC"]
-        self.client.create_table(scratch, exists_ok=True)
-        try:
-            with path.open("rb") as file:
-                self.client.load_table_from_file(file, scratch, job_config=config).result()
-            return tables.live_table(beside, self.client.get_table(scratch)).columns
-        finally:
-            self.client.delete_table(scratch, not_found_ok=True)
-
-    def _resource(self, ref: TableRef) -> dict[str, Any]:
+    def resource(self, ref: TableRef) -> dict[str, Any]:
         return table.to_api_repr() if (table := self._described(ref)) else {}
 
     def _field(self, ref: TableRef, column: str) -> Field:
-        return by_name(self._resource(ref).get("schema", {}).get("fields", ())).get(column.lower(), {})
+        return by_name(self.resource(ref).get("schema", {}).get("fields", ())).get(column.lower(), {})
 
     def _in_batches(self, ref: TableRef, update: str) -> list[str]:
         return [f"{update} AND {batch}" for batch in self._batches(ref)] or [update + self.all_rows(ref, "t")]
@@ -320,11 +313,75 @@ class BigQuery(Warehouse, destination="bigquery"):
         return True
 
     def append_rows(self, ref: TableRef, columns: Mapping[str, type], rows: Sequence[Mapping[str, Any]]) -> None:
-        # A load job is free, creates the table, and works where DML does not.
-        schema = [bigquery.SchemaField(name, self.sql_types[kind]) for name, kind in columns.items()]
-        config = bigquery.LoadJobConfig(schema=schema, write_disposition="WRITE_APPEND", labels=LABELS)
+        # A load job is free, and works where DML does not.
+        if PREFIX not in ref.name:  # a stage has an expiry of its own
+            self.create_own_table(ref, columns)
+        config = bigquery.LoadJobConfig(schema=self._schema(columns), labels=LABELS)
+        config.write_disposition, config.create_disposition = "WRITE_APPEND", "CREATE_NEVER"
         records = [{k: v.isoformat() if isinstance(v, datetime) else v for k, v in row.items()} for row in rows]
-        self.client.load_table_from_json(records, tables.reference(ref), job_config=config).result(timeout=120)
+        job = self.client.load_table_from_json(records, tables.reference(ref), job_config=config, timeout=TIMEOUT)
+        job.result(timeout=10 * TIMEOUT)
+
+    def create_own_table(
+        self, ref: TableRef, columns: Mapping[str, type], indexes: Sequence[Sequence[str]] = (), *, unique: bool = False
+    ) -> None:
+        if not self._described(ref):
+            table = bigquery.Table(tables.reference(ref), self._schema(columns))
+            table.clustering_fields = list(indexes[0]) if indexes else None
+            self._seen[ref] = self.client.create_table(table, exists_ok=True, timeout=TIMEOUT)
+        self.clear_expiry(ref)
+
+    def clear_expiry(self, ref: TableRef) -> None:
+        """A new table gets the dataset's default. No etag is sent: one that is right can be refused just then."""
+        if (table := self._described(ref)) and table.expires:
+            patch = bigquery.Table(table.reference)
+            patch.expires = None
+            self._seen[ref] = self.client.update_table(patch, ["expires"], timeout=TIMEOUT)
+
+    def _schema(self, columns: Mapping[str, type]) -> list[bigquery.SchemaField]:
+        return [bigquery.SchemaField(name, self.sql_types[kind]) for name, kind in columns.items()]
+
+    def commit(self, transaction: Transaction) -> Outcome:
+        """One script, which rolls back by itself. BigQuery cancels a rival that changes the same table."""
+        guard = [transaction.guard, f"ASSERT @@row_count = 1 AS '{_GUARD_FAILED}'"] if transaction.guard else []
+        statements = (sql for sql, _ in transaction.statements)
+        return self._script(["BEGIN TRANSACTION", *guard, *statements, "COMMIT TRANSACTION"], transaction.parameters)
+
+    def alter_if(self, condition: str | None, statements: Sequence[str]) -> None:
+        """DDL, which no transaction takes. The server tests ``condition``, so a worker that wakes late does nothing."""
+        check = [f"ASSERT ({condition}) AS '{_GUARD_FAILED}'"] if condition else []
+        for start in range(0, len(statements), _DDL_A_SCRIPT):
+            self._script([*check, *statements[start : start + _DDL_A_SCRIPT]], {})
+
+    def _script(self, statements: Sequence[str], parameters: Mapping[str, str]) -> Outcome:
+        if self.cancelled.is_set():
+            raise Cancelled
+        try:
+            job = self._jobs.publish(";\n".join(statements), parameters)
+        except BadRequest as error:
+            if any(_GUARD_FAILED in found.get("message", "") for found in error.errors):
+                raise GuardFailed from error
+            raise
+        return Outcome(bytes_billed=job.total_bytes_billed or 0, job_id=job.job_id)
+
+    def stages(self, beside: TableRef, staging_dataset: str, owner: str) -> Stages:
+        return TableStages(self, beside, staging_dataset, owner)
+
+    def value(self, value: str | int | datetime | None, transaction: Transaction | None = None) -> str:
+        if transaction and isinstance(value, str) and len(value) > _LONGEST_LITERAL:
+            name = f"text_{len(transaction.parameters)}"
+            transaction.parameters[name] = value
+            return f"@{name}"
+        return super().value(value)
+
+    def comparable(self, value: str, kind: DataType) -> str:
+        return f"TO_JSON_STRING({value})" if kind.family in ("json", "record", "array", "geography") else value
+
+    def drop_table(self, ref: TableRef) -> None:
+        self.client.delete_table(tables.reference(ref), not_found_ok=True, timeout=TIMEOUT)
+
+    def cancel_jobs(self, job_ids: Iterable[str]) -> None:
+        self._jobs.cancel(job_ids)
 
     def load_job_succeeded(self, job_id: str) -> bool | None:
         return self._jobs.succeeded(job_id)

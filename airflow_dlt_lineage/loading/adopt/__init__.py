@@ -1,0 +1,1 @@
+"""Takes over a package that plain dlt or an earlier release left half loaded."""

@@ -1,0 +1,113 @@
+"""Extracts a run's data into a folder of its own, which becomes a batch."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dlt.extract import DltSource
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_compat import internals, interval, stored_state, working_dir
+from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
+from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
+from airflow_dlt_lineage.loading.extract.extraction import Extraction, without
+from airflow_dlt_lineage.loading.extract.reruns import Rerun
+from airflow_dlt_lineage.loading.extract.resources import describe_resources
+from airflow_dlt_lineage.loading.restore.state import PublishedState
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.runs.batch import Batch, Load, Owner, Resource, StateParts
+
+
+@dataclass(frozen=True)
+class Extracted:
+    #: It has no loads if there is nothing new.
+    batch: Batch
+    #: A scratch folder.
+    path: Path
+    #: With no loads, dlt's ``LoadInfo`` for that.
+    load_info: Any = None
+
+
+def extract_batch(
+    run: RunContext,
+    extraction: Extraction,
+    rerun: Rerun,
+    published: PublishedState,
+    versions_seen: Mapping[str, str],
+    held_back: Callable[[DltSource], set[str]],
+    cleanup: ExitStack,
+) -> Extracted:
+    """``held_back`` gives the names of the resources of a source that must wait."""
+    pipeline, head, info = run.pipeline, run.records.head, None
+
+    def choose(source: DltSource) -> DltSource | None:
+        if chosen := without(source, rerun.left_out(source) | held_back(source)):
+            rerun.rewind(chosen)
+        return chosen
+
+    hooks = SourceHooks(pipeline, choose, rerun.tables_to_check, lambda: run.new_load_id(published.load_id))
+    extraction.data  # noqa: B018  (a source that reads its state while it is built gets the published one)
+    working_dir.save_live_schemas(pipeline)
+    working_dir.copy_state(run.folder.path, path := cleanup.enter_context(run.folder.scratch()))
+    start = stored_state.parts_of(working_dir.read_state(path))
+    with working_dir.working_in(pipeline, path):
+        sources = extraction.extract(run.policy, hooks).sources
+        default_schema = internals.default_schema_of(pipeline)
+        if not (load_ids := [i for i in working_dir.load_ids(path) if working_dir.has_work(path, i)]):
+            pipeline.normalize()
+            info = pipeline.load()
+    after = stored_state.parts_of(working_dir.read_state(path))
+    start = {part: value for part, value in (start | rerun.rewound).items() if value is not None}
+    resources = describe_resources(path, load_ids, sources, start, after, is_given_date=run.attempt.is_given_date)
+    # What differs from the published state is published: also an edit that was made to it on this worker.
+    edited = {part for part in {*start, *published.parts} if start.get(part) != published.parts.get(part)}
+    resources = _with_edits(resources, edited - set(rerun.rewound))
+    for resource in (r for r in resources if extraction.refresh or r.write == "replace"):
+        start = {part: value for part, value in start.items() if part not in resource.cursor_parts}
+    parts = {part for resource in resources for part in resource.state_parts}
+    packages = working_dir.packages_in(path, EXTRACTED)
+
+    def own(state: StateParts) -> StateParts:
+        return {part: value for part, value in state.items() if part in parts}
+
+    batch = Batch(
+        next(iter(load_ids), ""),
+        [
+            Load(load_id, packages.schema_name(load_id), internals.extracted_rows(pipeline, load_id))
+            for load_id in load_ids
+        ],
+        [replace(resource, rereads=rerun.rereads.get(resource.key, [])) for resource in resources],
+        Owner.of(run.attempt),
+        head.version,
+        head.sequence,
+        state_before=own(published.parts),
+        state_start=own(start),
+        state_after=own(after),
+        refresh=extraction.refresh,
+        default_schema=default_schema,
+        versions_seen=dict(versions_seen),
+        replaces_set_aside=run.on_pending.startswith("set_aside"),
+        declared_late=extraction.declared_late,
+    )
+    if batch.refresh and interval.is_bound_to_interval() and any(_empties(path / EXTRACTED / i) for i in load_ids):
+        cause = "This refresh would empty the tables and load only this run's data interval into them."
+        way_out = (
+            "To read that interval again, clear its task without refresh. To reload everything, call "
+            "dlt.current.interval.set((start, end)) in the source with the whole range."
+        )
+        raise UnhealableError(Refusal(cause, way_out, code="refresh_of_one_interval"))
+    return Extracted(batch, path, info)
+
+
+def _with_edits(resources: list[Resource], edited: set[str]) -> list[Resource]:
+    """They go with the first resource, unless they are another's own."""
+    loose = sorted(edited - {part for resource in resources for part in resource.state_parts})
+    return [replace(r, shared_parts=[*r.shared_parts, *loose]) if r is resources[0] else r for r in resources]
+
+
+def _empties(package: Path) -> bool:
+    state = working_dir.package_state(package)
+    return bool(state.get("dropped_tables") or state.get("truncated_tables"))

@@ -1,0 +1,78 @@
+"""Normalizes extracted packages, and completes a batch's description with what that shows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dlt import Pipeline
+from dlt.pipeline.exceptions import PipelineStepFailed
+
+from airflow_dlt_lineage.diagnosis import Kind
+from airflow_dlt_lineage.loading import file_rows, schemas
+from airflow_dlt_lineage.loading.dlt_compat import working_dir
+from airflow_dlt_lineage.loading.failures import Failure
+from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.packages import DataFile, data_files, digest
+from airflow_dlt_lineage.runs.batch import Batch, Load
+
+
+def normalize(pipeline: Pipeline, judge: NullJudge | None) -> dict[tuple[str, str], int]:
+    """Gives the rows by load id and table. With no ``judge``, NOT NULL is never relaxed."""
+    while True:
+        try:
+            info = pipeline.normalize()
+        except PipelineStepFailed as error:
+            failure = Failure.of(error)
+            if failure.may_pass:
+                raise
+            is_null = failure.diagnosis.kind is Kind.NULL_IN_REQUIRED
+            if not (is_null and judge and failure.load_id and _relax(pipeline, failure, failure.load_id, judge)):
+                raise failure.refuse() from error
+        else:
+            parts = ((load_id, part) for load_id, found in (info.metrics if info else {}).items() for part in found)
+            return {(i, name): table.items_count for i, part in parts for name, table in part["table_metrics"].items()}
+
+
+def normalized(batch: Batch, folder: Path, rows: dict[tuple[str, str], int]) -> Batch:
+    """Call once all of its packages are. Rows that ``rows`` lacks are counted in the files."""
+    return replace(batch, loads=[load if load.digest else _described(load, folder, rows) for load in batch.loads])
+
+
+def _described(load: Load, folder: Path, rows: dict[tuple[str, str], int]) -> Load:
+    schema, files = (
+        working_dir.packages_in(folder).load_schema(load.id),
+        data_files(working_dir.package_path(folder, load.id)),
+    )
+    by_table: dict[str, list[DataFile]] = {}
+    for file in files:
+        by_table.setdefault(file.name.table_name, []).append(file)
+    counts = {
+        name: rows[load.id, name] if (load.id, name) in rows else _count(found) for name, found in by_table.items()
+    }
+    column = schema.naming.normalize_identifier("_dlt_load_id")
+    copied = (file for file in files if file.name.file_format in ("parquet", "csv", "model"))
+    foreign = {
+        file.name.table_name
+        for file in copied
+        if column in schema.tables[file.name.table_name]["columns"]
+        and file_rows.first_value(file.path, file.name.file_format, column) not in (None, load.id)
+    }
+    return replace(load, rows=counts, digest=digest(files), with_foreign_ids=sorted(foreign))
+
+
+def _count(files: list[DataFile]) -> int | None:
+    counts = [file_rows.count(file.path, file.name.file_format) for file in files]
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _relax(pipeline: Pipeline, failure: Failure, load_id: str, judge: NullJudge) -> bool:
+    info = pipeline.get_load_package_info(load_id)
+    schema = pipeline.schemas[info.schema.name]
+    roots = {job.job_file_info.table_name for job in info.jobs["new_jobs"]} - set(schema.dlt_table_names())
+    loading = [name for names in schemas.chain_tables(schema, roots).values() for name in names]
+    table, diagnosis = failure.table or failure.diagnosis.table, failure.diagnosis
+    columns = judge.to_relax(
+        schema, loading, [table] if table in loading else loading, diagnosis.column, diagnosis.message
+    )
+    if schemas.make_nullable(schema, columns):
+        pipeline.schemas.save_schema(schema)
+    return bool(columns)

@@ -1,1 +1,0 @@
-"""Writes a batch under a permit: each step once."""

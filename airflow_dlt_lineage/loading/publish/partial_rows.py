@@ -1,0 +1,59 @@
+"""Rows that plain dlt or an earlier release wrote for a load that never completed. An append must not double them."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_tables import DltTables
+from airflow_dlt_lineage.loading.publish.table_write import TableWrite
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.runs.partial_rows import PartialRows
+
+log = logging.getLogger(__name__)
+
+
+def delete_partial_rows(run: RunContext, write: TableWrite, partial: Sequence[PartialRows]) -> list[PartialRows]:
+    """Gives those that are left to look for once ``write`` is published."""
+    left = []
+    for rows in partial:
+        if rows.table not in (None, write.name) or write.name in rows.searched:
+            left.append(rows)
+            continue
+        if write.resource.write == "append" and write.has_stored_rows:
+            _delete(run, write, rows)
+        left += [replace(rows, searched=[*rows.searched, write.name])] if rows.table is None else []
+    return left
+
+
+def cannot_tell(table: str, load_ids: Collection[str]) -> Refusal:
+    cause = (
+        f"load {', '.join(load_ids)} never finished and may have rows here that cannot be told from others. "
+        "Loading again could double them."
+    )
+    remedies = [advice.trust("Remove any rows that it wrote"), advice.refresh()]
+    return Refusal(cause, table=table, code="rows_without_load_id", remedies=remedies)
+
+
+def _delete(run: RunContext, write: TableWrite, partial: PartialRows) -> None:
+    warehouse, table, rows = run.warehouse, write.chain.root.ref, write.stored([partial.load_id])
+    sources = [rows.source(found) for found in reversed(rows.tables)] + (rows.orphans() if partial.has_orphans else [])
+    has_load_id = partial.has_load_id and bool(rows.tables)
+    has_rows = any(map(warehouse.exists, sources)) if has_load_id else warehouse.inspect([table])[table].has_rows
+    if not has_rows or DltTables(warehouse, write.package.client).completed([partial.load_id]):
+        return
+    sql, is_possible = tuple(f"DELETE FROM {source}" for source in sources), has_load_id and not rows.share_ids()
+    is_unasked = partial.is_given_up and not partial.has_orphans
+    if is_possible and (is_unasked or run.on_pending == "set_aside_and_delete"):
+        log.warning("Deleting the rows of unfinished load %s with this publish: %s", partial.load_id, "; ".join(sql))
+        write.first += sql
+    elif run.trusts:
+        return
+    elif not is_possible:
+        raise UnhealableError(cannot_tell(str(table), [partial.load_id]))
+    else:
+        cause = f"it holds rows of load {partial.load_id}, which never finished. Loading again would double rows."
+        remedies = [replace(advice.set_aside_and_delete(), sql=sql), advice.trust()]
+        raise UnhealableError(Refusal(cause, "", str(table), sql=sql, code="unfinished_rows", remedies=remedies))

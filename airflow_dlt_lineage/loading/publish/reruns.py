@@ -1,0 +1,169 @@
+"""A rerun of an append replaces the rows that its work had loaded, unasked only if each of them has come again."""
+
+import logging
+from collections.abc import Sequence
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.publish.table_write import TableWrite
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.schema import Role, WantedTable
+from airflow_dlt_lineage.runs.batch import Batch
+from airflow_dlt_lineage.runs.load_rows import LoadRows
+from airflow_dlt_lineage.runs.run_record import WITH_ROWS, Event, RunRecord
+
+log = logging.getLogger(__name__)
+
+#: They differ between two loads of the same rows.
+_GENERATED = {Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY, Role.LOAD_ID}
+
+
+def same_work(run: RunContext, batch: Batch) -> list[RunRecord]:
+    """With the loads of a run that was triggered to extract this one's refused batch again."""
+    owner = batch.owner
+    found = run.records.of_work(owner.run_key, owner.work_key)
+    redone = {r.redone_by for r in found if r.event == Event.SET_ASIDE and r.run_key == owner.run_key and r.redone_by}
+    own = [record for record in found if record.run_key == owner.run_key or record.reads == "interval"]
+    own += [record for key in sorted(redone) for record in run.records.of_work(key, None) if record.reads == "all"]
+    return [record for record in own if record.event in WITH_ROWS and record.load_id and record.batch_id != batch.id]
+
+
+def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, records: Sequence[RunRecord]) -> None:
+    """``records`` are as ``same_work`` gives them."""
+    resource, choice = write.resource, run.policy.on_rerun
+    if resource.write != "append" or not write.has_stored_rows or choice == "append":
+        return
+    rereads = {load_id for each in write.resources for load_id in each.rereads}
+    earlier = [
+        record
+        for record in records
+        if record.table_name in (None, write.name)
+        and record.source in (None, resource.source)
+        and (record.row_count != 0 if record.table_name else record.resource is None)
+        and (record.load_id in rereads or resource.reads != "cursor")
+    ]
+    if choice == "skip" and earlier:
+        write.is_skipped = True
+        return
+    old = write.stored({str(record.load_id) for record in earlier}) if earlier else None
+    count = old.count() if old else 0
+    if _has_unknown_rows(run, batch, write, earlier, count) or (old and count and old.share_ids()):
+        raise UnhealableError(_cannot_tell(batch, write))
+    if not (old and count):
+        return
+    if choice is None and resource.reads == "all":
+        if any(
+            _differences(write, old, table, _business_columns(write, table)) != (0, 0) for table in write.chain.tables
+        ):
+            raise UnhealableError(_ask(batch, write, old, count, "rows_differ", "they are not the same rows"))
+        log.info("%s: the rerun gave the same %d rows, so nothing changes.", write.name, count)
+        write.is_skipped = True
+        return
+    if choice is None:
+        columns = _identifying_columns(write)
+        if missing := _differences(write, old, write.chain.root, columns)[0]:
+            how = f"by {' and '.join(columns)}" if columns else "by count"
+            raise UnhealableError(
+                _ask(batch, write, old, count, "rows_missing", f"{missing:,} did not come again ({how})")
+            )
+    write.first += old.delete_sql()
+    write.replaced_rows = count
+
+
+def _has_unknown_rows(run: RunContext, batch: Batch, write: TableWrite, earlier: list[RunRecord], count: int) -> bool:
+    """Whether this work may have loaded rows that no record and no load id points to."""
+    warehouse, root, resource = run.warehouse, write.chain.root, write.resource
+    if any(record.has_load_id == 0 for record in earlier):
+        return True
+    created_at, owner = max(run.records.head.created_at, run.records.recorded_since), batch.owner
+    is_old_task = owner.cleared_run_due_at is not None and owner.cleared_run_due_at < run.records.recorded_since
+    is_old_interval = (
+        resource.reads == "interval" and owner.interval_end is not None and owner.interval_end < created_at
+    )
+    is_recorded = bool(count) or any(record.table_name for record in earlier)
+    if resource.reads == "cursor" or is_recorded or not (earlier or is_old_task or is_old_interval):
+        return False
+    live, load_id = write.live[root.ref], warehouse.quote(write.chain.load_id_column)
+    conditions = ["1 = 1"]
+    if live.column(write.chain.load_id_column):
+        recorded = run.records.load_ids_sql(write.name if is_old_interval else None)
+        is_known = "1 = 1" if earlier else f"{load_id} IN ({recorded})"
+        conditions.append(f"({load_id} IS NULL OR NOT {is_known})")
+    if (
+        resource.reads == "interval"
+        and (cursor := resource.cursor_column)
+        and live.column(cursor)
+        and root.column(cursor)
+    ):
+        column, staged = warehouse.quote(cursor), warehouse.table(write.stage.ref(write.package.load_id, write.name))
+        conditions.append(
+            f"{column} BETWEEN (SELECT MIN({column}) FROM {staged}) AND (SELECT MAX({column}) FROM {staged})"
+        )
+    elif not (earlier or is_old_task):
+        return False
+    return warehouse.exists(
+        f"{warehouse.table(root.ref)} WHERE {' AND '.join(conditions)}{warehouse.all_rows(root.ref)}"
+    )
+
+
+def _identifying_columns(write: TableWrite) -> list[str]:
+    root, live = write.chain.root, write.live[write.chain.root.ref]
+    names = [*(column.name for column in root.with_role(Role.PRIMARY_KEY)), write.resource.cursor_column or ""]
+    return list(dict.fromkeys(found.name for name in names if (found := root.column(name)) and live.column(name)))
+
+
+def _business_columns(write: TableWrite, table: WantedTable) -> list[str]:
+    generated = {column.name for column in table.with_role(*_GENERATED)} | {write.chain.load_id_column}
+    refs = (ref for ref in (table.ref, write.stage_of(table)) if ref in write.live)
+    names = dict.fromkeys(column.name for ref in refs if ref for column in write.live[ref].columns)
+    return [name for name in names if name not in generated and (write.chain.autodetected or table.column(name))]
+
+
+def _differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: list[str]) -> tuple[int, int]:
+    """How many of the earlier rows the stage lacks, and how many more it has, going by these columns."""
+    warehouse, staged = write.warehouse, write.stage_of(table)
+    sides = [(old.source(table), write.live[table.ref], 1)] if table in old.tables else []
+    sides += [(f"{warehouse.table(staged)} WHERE 1 = 1", write.live[staged], -1)] if staged else []
+    if not sides:
+        return 0, 0
+    selects = (
+        "SELECT "
+        + "".join(f"{warehouse.quote(c) if live.column(c) else 'NULL'} AS c{n}, " for n, c in enumerate(columns))
+        + f"{sign} AS n FROM {source}"
+        for source, live, sign in sides
+    )
+    kinds = (next(found.type for _, live, _ in sides if (found := live.column(column))) for column in columns)
+    groups = ", ".join(warehouse.comparable(f"c{n}", kind) for n, kind in enumerate(kinds))
+    sums = f"SELECT SUM(n) AS more FROM ({' UNION ALL '.join(selects)}) AS u{f' GROUP BY {groups}' * bool(groups)}"
+    [(missing, extra)] = warehouse.query(
+        f"SELECT SUM(CASE WHEN more > 0 THEN more END), SUM(CASE WHEN more < 0 THEN -more END) FROM ({sums}) AS g"
+    )
+    return int(missing or 0), int(extra or 0)
+
+
+def _add_rows(write: TableWrite) -> Remedy:
+    loses = f"the check that no row of {write.name} is there twice"
+    return advice.setting("add_rows", "add the new rows to the earlier ones", loses=loses, on_rerun="append")
+
+
+def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, code: str, difference: str) -> Refusal:
+    cause = (
+        f"{batch.owner} had appended {count:,} rows. Its rerun gave {write.rows or 0:,}, and {difference}. "
+        "The table is unchanged, and the new rows are kept."
+    )
+    loses = "those of the earlier rows that the source did not give again"
+    replace = advice.setting(
+        "replace_rows", "replace the earlier rows", tuple(old.delete_sql()), loses, on_rerun="replace"
+    )
+    return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=[replace, _add_rows(write)])
+
+
+def _cannot_tell(batch: Batch, write: TableWrite) -> Refusal:
+    cause = (
+        f"{batch.owner} may have appended rows before, and they cannot be told from those of other runs: they have no "
+        "load id, or were loaded before runs were recorded. The table is unchanged, and the new rows are kept."
+    )
+    way_out = f"In the warehouse, delete any rows that this run had loaded into {write.name}. Then add the new ones."
+    ref = str(write.chain.root.ref)
+    return Refusal(cause, way_out, ref, code="earlier_rows_unknown", remedies=[_add_rows(write)])

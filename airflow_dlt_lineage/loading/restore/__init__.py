@@ -1,0 +1,1 @@
+"""Brings a worker's state and schemas to what the dataset has."""

@@ -1,1 +1,0 @@
-"""Carries a batch from one try to the next, and from one worker to another."""

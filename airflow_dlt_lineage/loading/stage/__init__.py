@@ -1,0 +1,1 @@
+"""Has dlt load a batch into tables of that batch's own."""

@@ -1,1 +1,0 @@
-"""Carries a load from one try to the next."""

@@ -1,0 +1,210 @@
+"""A pipeline's head and the records of its runs, in one dataset."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.runs import run_record
+from airflow_dlt_lineage.runs.backends.base import Backend
+from airflow_dlt_lineage.runs.batch import Batch
+from airflow_dlt_lineage.runs.head import Head
+from airflow_dlt_lineage.runs.run_record import COLUMNS, WITH_ROWS, Event, RunRecord
+from airflow_dlt_lineage.runs.store import DamagedError
+from airflow_dlt_lineage.warehouses.base import Outcome, Warehouse, in_utc
+from airflow_dlt_lineage.warehouses.transaction import Transaction
+
+RECORDED_SINCE = "recorded-since"
+
+
+def select(warehouse: Warehouse, source: str) -> list[RunRecord]:
+    """``source`` follows FROM. In the order in which they were recorded."""
+    rows = warehouse.query(f"SELECT {', '.join(map(warehouse.quote, COLUMNS))} FROM {source}")
+    values: Iterable[list[Any]] = ([in_utc(v) if isinstance(v, datetime) else v for v in row] for row in rows)
+    found = (RunRecord(**dict(zip(COLUMNS, row, strict=True))) for row in values)
+    return sorted(found, key=lambda record: (record.sequence, record.recorded_at, record.load_id or ""))
+
+
+def standing_refusals(warehouse: Warehouse, table: str, condition: str = "1 = 1") -> list[RunRecord]:
+    """The last refusal of each task instance, unless its batch has been dealt with or its task has ended well since.
+
+    A batch that waits is dealt with only by its own publish: a later interval may end well meanwhile.
+    """
+    quote = warehouse.quote
+
+    def same(*columns: str) -> str:
+        return " AND ".join(f"COALESCE(n.{quote(c)}, '') = COALESCE(r.{quote(c)}, '')" for c in columns)
+
+    def later(events: Collection[str], *columns: str) -> str:
+        since = f"n.{quote('recorded_at')} > r.{quote('recorded_at')} AND n.{quote('event')} {warehouse.among(events)}"
+        return f"EXISTS (SELECT 1 FROM {table} AS n WHERE {same('pipeline_name', 'tenant', *columns)} AND {since})"
+
+    ends = (Event.PUBLISHED, Event.NO_ROWS, Event.CONFIRMED, Event.REFUSED)
+    batch_id = f"r.{quote('batch_id')}"
+    return select(
+        warehouse,
+        f"{table} AS r WHERE {condition} AND r.{quote('event')} = '{Event.REFUSED}' AND ("
+        f"({batch_id} IS NULL AND NOT {later(ends, 'dag_id', 'task_id')}) OR "
+        f"({batch_id} IS NOT NULL AND NOT {later((Event.PUBLISHED, Event.SET_ASIDE, Event.REFUSED), 'batch_id')}))",
+    )
+
+
+class Records:
+    """Also the pipeline's ``Notes``, which are kept in its head."""
+
+    head: Head
+
+    def __init__(self, backend: Backend, pipeline_name: str, tenant: str | None) -> None:
+        self.backend, self.warehouse = backend, backend.warehouse
+        self.pipeline_name, self.tenant = pipeline_name, tenant or ""
+        self.ref = replace(backend.beside, name=run_record.TABLE)
+        self._unsaved: dict[str, Any] = {}
+        self._selected: dict[tuple[str, str], list[RunRecord]] = {}
+
+    def read_head(self) -> Head | None:
+        where = f"The row of pipeline {self.backend.name} in {self.backend.head_table}"
+        try:
+            row = self.backend.read_head()
+            return row and Head.from_row(row, where)  # type: ignore[return-value]
+        except (DamagedError, KeyError, TypeError, ValueError) as error:
+            cause = f"{where} was changed by hand and cannot be read ({type(error).__name__}). No table was changed."
+            way_out = "Delete that row and rerun. The cursors and the records of runs do not depend on it."
+            raise UnhealableError(Refusal(cause, way_out, code="damaged_records")) from None
+
+    def create_head(self, head: Head) -> None:
+        """Its sequence goes on from the records of a head that was dropped."""
+        column = self.warehouse.quote("sequence")
+        [(last,)] = self.warehouse.query(f"SELECT MAX({column}) FROM {self.table} WHERE {self.ours}")
+        self.backend.create_head(replace(head, sequence=max(head.sequence, last or 0)).to_row(self.backend.name))
+
+    def create_table(self) -> None:
+        self.warehouse.create_own_table(self.ref, COLUMNS, run_record.INDEXES)
+
+    @property
+    def recorded_since(self) -> datetime:
+        """A run from before this may have loaded without a record."""
+        noted = self.read(RECORDED_SINCE)
+        return datetime.fromisoformat(noted["time"]) if noted else self.head.created_at
+
+    @property
+    def table(self) -> str:
+        return self.warehouse.table(self.ref)
+
+    @property
+    def ours(self) -> str:
+        return f"{self.equals('pipeline_name', self.pipeline_name)} AND {self.equals('tenant', self.tenant)}"
+
+    def equals(self, column: str, value: str | int | datetime | None) -> str:
+        return f"{self.warehouse.quote(column)} {'IS' if value is None else '='} {self.warehouse.value(value)}"
+
+    def where(self, condition: str) -> list[RunRecord]:
+        """Of this pipeline and tenant. An answer is kept for as long as the head is the same."""
+        if (key := (self.head.version, condition)) not in self._selected:
+            self._selected[key] = select(self.warehouse, f"{self.table} WHERE {self.ours} AND ({condition})")
+        return self._selected[key]
+
+    def of_work(self, run_key: str | None, work_key: str | None) -> list[RunRecord]:
+        """Those of one task instance, and of the others that had its interval and arguments."""
+        keys = [self.equals(name, key) for name, key in (("run_key", run_key), ("work_key", work_key)) if key]
+        return run_record.still_standing(self.where(" OR ".join(keys))) if keys else []
+
+    def since(self, batch: Batch) -> list[RunRecord]:
+        """Those from after its extraction. A restored dataset counts again from a lower sequence."""
+        if batch.head_version == self.head.version:
+            return []
+        return self.where(
+            f"{self.warehouse.quote('sequence')} > {batch.sequence} OR {self.equals('batch_id', batch.id)}"
+        )
+
+    def standing_refusals(self) -> list[RunRecord]:
+        """Those of each task since it last ended well."""
+        return standing_refusals(self.warehouse, self.table, self.ours)
+
+    def load_ids_sql(self, table_name: str | None, *conditions: str) -> str:
+        """A subquery for the loads that have put rows into a root table, or into any."""
+        quote = self.warehouse.quote
+        ofs = [self.equals("table_name", table_name)] if table_name else []
+        published = (
+            f"{quote('event')} {self.warehouse.among([*WITH_ROWS, Event.WRITTEN])} AND {quote('load_id')} IS NOT NULL"
+        )
+        return f"SELECT {quote('load_id')} FROM {self.table} WHERE {' AND '.join([*ofs, published, *conditions])}"
+
+    def writers(self, table_names: Collection[str]) -> dict[str, set[tuple[str, str]]]:
+        """By root table, the pipeline and the tenant of everyone else who has published into it."""
+        warehouse, found = self.warehouse, dict[str, set[tuple[str, str]]]()
+        table, pipeline, tenant = map(warehouse.quote, ("table_name", "pipeline_name", "tenant"))
+        name = warehouse.literal(self.pipeline_name)
+        others = (
+            f"NOT ({self.ours})" if self.tenant else f"({pipeline} < {name} OR {pipeline} > {name} OR {tenant} > '')"
+        )
+        where = f"{table} {warehouse.among(table_names)} AND {others} AND {warehouse.quote('load_id')} IS NOT NULL"
+        for row in warehouse.query(f"SELECT DISTINCT {table}, {pipeline}, {tenant} FROM {self.table} WHERE {where}"):
+            found.setdefault(row[0], set()).add((row[1], row[2]))
+        return found
+
+    def commit(
+        self,
+        transaction: Transaction,
+        records: Sequence[RunRecord],
+        with_retries: Callable[[Callable[[], Outcome]], Outcome],
+        *,
+        schemas: Mapping[str, dict[str, str]] | None = None,
+        notes: Mapping[str, Any] | None = None,
+    ) -> Outcome:
+        """Moves the head and adds ``records`` in ``transaction``. Raises ``GuardFailed`` if another run moved it."""
+        warehouse = self.warehouse
+        head = self.head.next(schemas or {}, {**self._unsaved, **(notes or {})})
+        row = head.to_row(self.backend.name)
+        transaction.guard = self._update({n: row[n] for n in ("version", "sequence", "schemas", "notes")}, transaction)
+        names = ", ".join(map(warehouse.quote, COLUMNS))
+        rows = [
+            ", ".join(
+                warehouse.now_sql if n == "recorded_at" else warehouse.value(v, transaction) for n, v in row.items()
+            )
+            for row in self._rows(records, head.sequence)
+        ]
+        for start in range(0, len(rows), 1000):  # SQL Server's limit
+            values = ", ".join(f"({row})" for row in rows[start : start + 1000])
+            transaction.add([f"INSERT INTO {self.table} ({names}) VALUES {values}"])
+        outcome = with_retries(lambda: warehouse.commit(transaction))
+        self.head, self._unsaved = head, {}
+        return outcome
+
+    def append(self, records: Sequence[RunRecord]) -> None:
+        """For what changes neither rows nor cursors. On BigQuery it takes no query job."""
+        now = {"recorded_at": self.warehouse.now()}
+        self.warehouse.append_rows(self.ref, COLUMNS, [row | now for row in self._rows(records, None)])
+        self._selected.clear()
+
+    @property
+    def is_head_sql(self) -> str:
+        """A condition that holds until another run moves the head."""
+        return f"EXISTS (SELECT 1 FROM {self.warehouse.table(self.backend.head_table)} WHERE {self._at_head})"
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        return self._unsaved.get(name, self.head.notes.get(name))
+
+    def write(self, name: str, document: dict[str, Any]) -> None:
+        self._unsaved[name] = document
+
+    def save_notes(self) -> None:
+        """Those that no commit has taken along. They are dropped if another run has moved the head."""
+        if (notes := {**self.head.notes, **self._unsaved}) != self.head.notes:
+            self.warehouse.execute(self._update({"notes": json.dumps(notes)}, None))
+            self.head, self._unsaved = replace(self.head, notes=notes), {}
+
+    def _update(self, values: Mapping[str, Any], transaction: Transaction | None) -> str:
+        warehouse = self.warehouse
+        changes = ", ".join(f"{warehouse.quote(n)} = {warehouse.value(v, transaction)}" for n, v in values.items())
+        return f"UPDATE {warehouse.table(self.backend.head_table)} SET {changes} WHERE {self._at_head}"
+
+    @property
+    def _at_head(self) -> str:
+        return f"{self.equals('pipeline_name', self.backend.name)} AND {self.equals('version', self.head.version)}"
+
+    def _rows(self, records: Sequence[RunRecord], sequence: int | None) -> list[dict[str, Any]]:
+        ours = {"pipeline_name": self.pipeline_name, "tenant": self.tenant}
+        return [vars(r) | ours | {"sequence": sequence or r.sequence or self.head.sequence} for r in records]
