@@ -1,5 +1,6 @@
 """The errors that we raise."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from airflow_dlt_lineage.model.plan import Plan, Refusal
@@ -61,6 +62,22 @@ class ApprovalNeeded(UnhealableError):
     """The policy asks first, and ``plan`` holds SQL that nobody has approved. Nothing was altered."""
 
     plan: Plan
+
+
+def note_sql_that_ran(error: BaseException, statements: Iterable[str]) -> None:
+    """Keeps, with the error that ended a heal, the statements that had taken effect."""
+    vars(error)["sql_that_ran"] = tuple(statements)
+
+
+def sql_that_ran(error: BaseException | None) -> tuple[str, ...] | None:
+    """``None`` unless ``error``, or one that led to it, ended a heal."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if "sql_that_ran" in vars(error):
+            return vars(error)["sql_that_ran"]
+        seen.add(id(error))
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return None
 
 
 class BusyError(TimeoutError):

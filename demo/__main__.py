@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from airflow_dlt_lineage.provider.reporting.prose import what_changed
+from airflow_dlt_lineage.provider.reporting.wording import what_changed
 from airflow_dlt_lineage.testing import LocalBigQuery, local_bigquery
 from demo.local_airflow import LocalAirflow, Task, local_airflow
 

@@ -98,6 +98,13 @@ class Driver:
             clear_task_instances(tis, session, dag_run_state=DagRunState.RUNNING)
         return self._advance(dag_id, run_id)
 
+    def go_on(self, dag_id: str, run_id: str) -> dict[str, Any]:
+        """What the scheduler does about a run whose task was cleared through the API server."""
+        with create_session() as session:
+            if (run := _run(dag_id, run_id, session)).state == DagRunState.QUEUED:
+                run.state = DagRunState.RUNNING
+        return self._advance(dag_id, run_id)
+
     def answer(self, dag_id: str, run_id: str, task_id: str, option: str) -> dict[str, Any]:
         with create_session() as session:
             user = SimpleAuthManagerUser(username="ada", role="admin")

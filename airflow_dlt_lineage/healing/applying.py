@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from airflow_dlt_lineage.diagnosis import classify
-from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
+from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError, note_sql_that_ran
 from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.healing.history import History
 from airflow_dlt_lineage.healing.marks import mark_backfills
@@ -38,11 +38,12 @@ def apply_plan(
         return Heal(plan, trigger)
     _require_leave(plan, policy, trigger, approved_sql, earlier_heals)
     log.info("Tables to heal: %d. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
+    healer = Healer(warehouse, policy, check_turn)
     try:
-        healer = Healer(warehouse, policy, check_turn)
         healer.patiently(partial(mark_backfills, warehouse, plan))
         heal = healer.apply(plan, trigger)
     except Exception as error:
+        note_sql_that_ran(error, healer.ran)
         history.failed(plan, classify(error).message)
         raise
     history.healed(heal)

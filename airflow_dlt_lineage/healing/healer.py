@@ -35,6 +35,8 @@ class Healer:
         self._check_turn = check_turn
         self._warehouse = warehouse
         self._policy = policy
+        #: The statements that have taken effect.
+        self.ran: list[str] = []
 
     def apply(self, plan: Plan, trigger: str | None = None) -> Heal:
         """Safe to repeat, and to run beside another healer of the same tables."""
@@ -85,7 +87,8 @@ class Healer:
                 self._prove_again(change)
             done = {step: self._warehouse.run(step) if step in due else [] for step in steps}
             self._check_turn()
-            return done
+        self.ran += [statement for step in due for statement in step.sql]
+        return done
 
     def _prove_again(self, change: Convert) -> None:
         """Rows may have come since the plan was made. None can between this and the rewrite."""
@@ -118,11 +121,16 @@ class Healer:
         # Statement by statement, so that waiting for the last does not run, and bill, the first again.
         parts = [replace(step, sql=(sql,)) for sql in step.sql]
         try:
-            return [outcome for part in parts for outcome in self.patiently(partial(self._warehouse.run, part))]
+            return [outcome for part in parts for outcome in self._run(part)]
         except Exception:
             if not _all_made(step.changes, self._warehouse.inspect([step.table])):
                 raise
             return []
+
+    def _run(self, part: Step) -> list[Outcome]:
+        outcomes = self.patiently(partial(self._warehouse.run, part))
+        self.ran += part.sql
+        return outcomes
 
     def _filled(self, fill: Change, outcomes: list[Outcome]) -> Filled:
         orphans = outcomes[-1].left_null if outcomes else None

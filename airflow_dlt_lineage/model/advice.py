@@ -1,32 +1,39 @@
 """Remedies that several refusals share. ``first`` is what a person must do beforehand, with no full stop."""
 
+import re
 from typing import Any
 
 from airflow_dlt_lineage.model.attempt import Limits
-from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal, Remedy
 
 SET_ASIDE = 'set the waiting load aside (on_pending="set_aside"; in Airflow, trigger with {"dlt_pending": "set_aside"})'
-_TRUST = 'load regardless (on_pending="trust"; in Airflow, trigger with {"dlt_pending": "trust"})'
-_REFRESH = (
-    'run this resource alone (source_resources, or with_resources) and once with refresh="drop_resources", which '
-    "drops the tables of every resource in that run and loads them from the start"
-)
+_EXTRACT = 'extract again from the source (on_pending="set_aside"). The failed batch is kept for 14 days'
 _DELETE = (
-    'set the waiting load aside and delete the rows that it appended (on_pending="set_aside_and_delete"; '
-    'in Airflow, trigger with {"dlt_pending": "set_aside_and_delete"})'
+    'delete the half-loaded rows and extract again (on_pending="set_aside_and_delete"). '
+    "The failed batch is kept for 14 days"
 )
-_WAITING_ROWS = "any rows of the waiting load that the source does not give again"
+_TRUST = 'load anyway (on_pending="trust")'
+_REFRESH = (
+    "drop the tables and load them from the start (run this resource alone, with source_resources or with_resources, "
+    'and once with refresh="drop_resources")'
+)
+_WAITING_ROWS = "any rows of the failed batch that the source does not send again"
+
+#: The parts of a summary that say how to choose the remedy in code.
+_SETTING = re.compile(r"\bTo ([^\n]+?), set HealPolicy\(.*?\) and rerun\.")
+_ON_PENDING = re.compile(r' \(on_pending="\w+"[^)]*\)')
+_REFRESH_ARGUMENTS = re.compile(r" \(run this resource alone, [^)]*\)")
 
 
 def set_aside(first: str = "") -> Remedy:
-    return Remedy("set_aside", _sentence(first, SET_ASIDE), loses=_WAITING_ROWS)
+    return Remedy("set_aside", _sentence(first, _EXTRACT), loses=_WAITING_ROWS)
 
 
 def set_aside_and_delete(first: str = "") -> Remedy:
     return Remedy("set_aside_and_delete", _sentence(first, _DELETE), loses=_WAITING_ROWS)
 
 
-def trust(first: str = "", loses: str | None = "the check that no row is loaded twice") -> Remedy:
+def trust(first: str = "", loses: str | None = DUPLICATES) -> Remedy:
     return Remedy("trust", _sentence(first, _TRUST), loses=loses)
 
 
@@ -41,9 +48,29 @@ def setting(name: str, purpose: str, sql: tuple[str, ...] = (), loses: str | Non
 
 
 def left_to_its_task(limits: Limits) -> Refusal:
-    cause = f"A load of task {limits['task']} waits for a decision, and that task has limits that this one lacks."
-    way_out = "Put that task right and clear it, or give the tasks of this pipeline the same settings."
+    cause = (
+        f"A batch of task {limits['task']} is waiting for a decision. That task has a stricter policy, approvers or "
+        "allow_remedies, so this one may not decide for it."
+    )
+    way_out = (
+        f"Put task {limits['task']} right on its own Schema heals tab, and then clear this one. Or give all tasks of "
+        "this pipeline the same settings in the DAG file."
+    )
     return Refusal(cause, way_out, code="other_task")
+
+
+def purpose_of(summary: str) -> str | None:
+    """What a setting is for, as an order with no full stop."""
+    return (found := _SETTING.search(summary)) and found[1][0].upper() + found[1][1:]
+
+
+def without_on_pending(summary: str) -> str:
+    return _ON_PENDING.sub("", summary)
+
+
+def without_code(summary: str) -> str:
+    """For a reader who chooses with a button: a summary less its setting and its arguments."""
+    return _SETTING.sub("", _REFRESH_ARGUMENTS.sub("", without_on_pending(summary))).strip()
 
 
 def _sentence(first: str, action: str) -> str:

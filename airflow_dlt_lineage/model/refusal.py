@@ -6,6 +6,12 @@ from typing import Any
 
 #: Stands, in the SQL of a remedy, for the value that only the user knows.
 BLANK = "<value>"
+#: What a remedy ``loses`` that may load a row twice.
+DUPLICATES = "the protection against duplicate rows"
+
+
+def risk_of(loses: str | None) -> str:
+    return "This may create duplicates." if loses == DUPLICATES else f"This loses {loses}." if loses else ""
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Remedy:
         object.__setattr__(self, "sql", tuple(self.sql))
 
     def __str__(self) -> str:
-        return f"{self.summary} This loses {self.loses}." if self.loses else self.summary
+        return f"{self.summary} {risk_of(self.loses)}" if self.loses else self.summary
 
 
 @dataclass(frozen=True, init=False)

@@ -59,7 +59,11 @@ class Heal:
 
     @property
     def rows_backfilled(self) -> int:
-        return sum(f.rows for f in self.filled)
+        """A row that got values in several columns counts once: each table counts its most filled column."""
+        most: dict[TableRef, int] = {}
+        for filled in self.filled:
+            most[filled.table] = max(most.get(filled.table, 0), filled.rows)
+        return sum(most.values())
 
     @property
     def orphans(self) -> int:
@@ -68,6 +72,21 @@ class Heal:
     @property
     def bytes_billed(self) -> int:
         return sum(f.bytes_billed for f in self.filled)
+
+
+@dataclass(frozen=True)
+class TableSummary:
+    """What a run did to one table."""
+
+    table: str
+    #: ``None`` when they were not counted.
+    rows: int | None
+    #: ``added``, ``merged``, ``replaced`` or ``none``.
+    action: str
+    #: Rows of earlier loads that it took the place of.
+    replaced: int = 0
+    #: The range that was read, such as "updated_at from 2026-03-01 00:00 to 2026-03-02 00:00".
+    read: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,3 +100,4 @@ class HealRun:
     earlier_loads: tuple[Any, ...] = ()
     #: Drift that did not stop the load. Each is told by one run only.
     notices: tuple[Notice, ...] = ()
+    summary: tuple[TableSummary, ...] = ()

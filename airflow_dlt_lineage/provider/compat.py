@@ -134,6 +134,17 @@ def never_expire() -> Any:
     return NEVER_EXPIRE
 
 
+def keeps_state_after_success() -> bool:
+    return CAN_KEEP_STATE and not _find("conf").getboolean("state_store", "clear_on_success", fallback=False)
+
+
+def secret_key() -> str:
+    """Where none is set, it is random in each process. The task SDK would give a fixed placeholder instead."""
+    from airflow.configuration import conf
+
+    return conf.get_mandatory_value("api", "secret_key")
+
+
 def object_storage_path(url: Any, conn_id: str | None) -> Any:
     return _find("ObjectStoragePath")(url, conn_id=conn_id)
 

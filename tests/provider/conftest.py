@@ -11,6 +11,8 @@ import pytest
 
 from demo.connection import google_connection
 from demo.local_airflow import local_airflow
+from tests.provider.page_support import Server, Shop
+from tests.support.sites import Site
 
 DAGS = Path(__file__).parent / "dags"
 SHOP = {"host": "shop.example", "login": "ann", "password": "p@ss/word-7Qx", "extra": {"token": "tok-91Zk-secret"}}
@@ -79,3 +81,25 @@ def new_worker(airflow, home, tmp_path):
     """Gives the next try an empty disk."""
     yield lambda: airflow.call("setenv", DLT_DATA_DIR=str(tmp_path / uuid.uuid4().hex))
     airflow.call("setenv", DLT_DATA_DIR=str(home / "dlt"))
+
+
+@pytest.fixture(scope="session")
+def _server(_airflow):
+    _airflow.call("parse", str(DAGS / "page_cases.py"))
+    return Server(_airflow, _airflow.call("evaluate", "tests.provider.api_server:start"))
+
+
+@pytest.fixture
+def server(_server, airflow):
+    return _server
+
+
+@pytest.fixture
+def shop(server, request, home, tmp_path):
+    """On DuckDB, unless the test names a warehouse."""
+    kind = getattr(request, "param", "duckdb")
+    address = str(home / "warehouse.duckdb") if kind == "duckdb" else request.getfixturevalue("bq").url
+    if kind == "postgres":
+        address = request.getfixturevalue("postgres_url")
+        server.airflow.call("setenv", AIRFLOW_CONN_PAGE_PG=address)
+    return Shop(server.airflow, Site(kind, address, tmp_path))

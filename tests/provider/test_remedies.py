@@ -1,4 +1,4 @@
-"""Remedies that a run's conf asks for. Those that are chosen on the page are in ``tests/ui``."""
+"""Remedies that a run's conf asks for. Those that are chosen on the page are in ``test_tab.py``."""
 
 import json
 import re
@@ -45,8 +45,8 @@ def test_the_logs_conf_fills_with_a_value_that_stays_text_and_is_recorded(load, 
 
     run = load("duckdb", keyed({"id": 3, "region": "us"}), dlt_remedy=conf | {"value": value})
 
-    assert (ended(run), extractions(run), story(run)) == (("success", 1), 1, ["chosen", "healed"]), run.log
-    assert select() == [(1, "eu"), (1, value), (2, value), (3, "us")]
+    assert (ended(run), extractions(run), story(run)) == (("success", 1), 0, ["chosen", "healed", "loaded"]), run.log
+    assert select() == [(1, "eu"), (1, value), (2, value)]
     report = run.tasks["load"].report
     assert report["chosen"][0]["sql"] == report["heals"][0]["sql"]
     assert report["chosen"][0]["line"] == f"policy=HealPolicy(fill_columns={{'orders.region': {value!r}}})"
@@ -64,9 +64,9 @@ def test_a_conf_that_does_not_fit_changes_nothing_and_says_why(airflow, load, se
     shop = {"name": "fill", "column": "orders.shop", "value": 7}
     for dag_id, conf, why in [
         ("duckdb", FILL, "not every refusal has a remedy"),
-        ("duckdb", [FILL, shop | {"value": "seven"}], "BIGINT cannot hold 'seven' exactly"),
+        ("duckdb", [FILL, shop | {"value": "seven"}], "Type a whole number"),
         ("duckdb", [FILL | {"refusal": "0123"}, shop], '"fill orders.region" matches no refusal'),
-        ("duckdb", {"name": "set_aside"}, "it can lose data"),
+        ("duckdb", {"name": "refresh"}, "it can lose or double data"),
         ("protected", [FILL, shop], "the policy has protect_columns"),
         ("duckdb", [FILL, shop | {"value": None}], "fill needs a value"),
     ]:
@@ -111,20 +111,10 @@ def test_with_approvers_a_conf_only_asks_them(airflow, load, select):
     run = airflow.answer(load("guarded", NEW, dlt_remedy=FILL), "load", request["options"][0])
 
     assert (ended(run), select()) == (("success", 1), [(1, "eu"), (2, "eu")]), run.log
-    assert story(run) == ["awaiting_approval", "approved", "chosen", "healed"]
+    assert story(run) == ["awaiting_approval", "approved", "chosen", "healed", "loaded"]
 
 
-def test_a_setting_that_was_chosen_for_the_waiting_load_does_not_reach_the_rows_after_it(load, select):
-    load("watched_types", OLD | {"rows": [{"id": 1, "a": 1, "b": 1}]})
-    [conf] = printed(load("watched_types", OLD | {"rows": [{"id": 2, "a": "text"}]}))
-
-    run = load("watched_types", OLD | {"rows": [{"id": 3, "b": "text"}]}, dlt_remedy=conf)
-
-    assert (ended(run), select("SELECT id FROM {0}.orders ORDER BY 1")) == (("failed", 1), [(1,), (2,)]), run.log
-    assert [refusal["column"] for refusal in run.tasks["load"].report["refusals"]] == ["b"]
-
-
-def test_relaxing_holds_for_the_waiting_load_and_the_runs_own_but_not_for_the_next_run(load, select):
+def test_relaxing_holds_for_the_waiting_load_but_not_for_the_next_run(load, select):
     def rows(number, a=None):
         return OLD | {"rows": [{"id": number, "a": a}], "required": ["a"]}
 
@@ -134,8 +124,8 @@ def test_relaxing_holds_for_the_waiting_load_and_the_runs_own_but_not_for_the_ne
 
     run = load("duckdb", rows(3), dlt_remedy=printed(refused)[0])
 
-    assert (ended(run), story(run)) == (("success", 1), ["chosen", "healed"]), run.log
-    assert (ended(load("duckdb", rows(4))), select()) == (("failed", 1), [("a", 1), (None, 2), (None, 3)])
+    assert (ended(run), story(run)) == (("success", 1), ["chosen", "healed", "loaded"]), run.log
+    assert (ended(load("duckdb", rows(4))), select()) == (("failed", 1), [("a", 1), (None, 2)])
 
 
 def test_a_source_that_is_used_up_is_not_loaded_as_empty(load):
@@ -151,7 +141,8 @@ def test_a_source_that_is_used_up_is_not_loaded_as_empty(load):
 )
 def test_a_remedy_that_loses_data_works_where_it_is_allowed(load, select, name, source, rows):
     load("lenient", OLD)
-    [conf] = [conf for conf in printed(load("lenient", NEW)) if conf["name"] == name]
+    offers = load("lenient", NEW).tasks["load"].report["offers"]
+    [conf] = [offer["conf"] for offer in offers if offer["conf"]["name"] == name]
 
     run = load("lenient", source, dlt_remedy=conf)
 

@@ -26,12 +26,13 @@ def test_a_heal_is_told_in_the_log_the_xcom_the_links_and_the_assets(airflow, lo
 
     told = run.log[run.log.index("== Healed") :]
     parts = [
+        "Fixed: added `_dlt_root_id` to `parent__children`, and filled 2 rows.",
         "Cause: ",
         THE_400,
         "_dlt_root_id: missing -> STRING NULLABLE",
         "::group::",
         heal["sql"][0],
-        "2 rows, 0 orph",
+        "Linked 2 of 2 nested rows",
     ]
     assert [told.index(part) for part in parts] == sorted(told.index(part) for part in parts)
     assert "METRIC dlt_lineage.heals 1 healed None" in run.log
@@ -71,15 +72,19 @@ def test_notices_and_a_refusal_reach_the_report_the_notifiers_and_the_metrics(ai
     assert re.search(r"warning.*dlt has a doubt.*\[dlt\]", run.log)
     assert run.log.count("METRIC dlt_lineage.notices 1 loaded variant_column") == 2
     assert "METRIC dlt_lineage.duration None loaded None" in run.log
+    assert f"GAUGE dlt_lineage.status.blocked 0 {dataset}" in run.log
+    assert "GAUGE dlt_lineage.last_rows" in run.log
 
     run = load("watched", {"function": "drifting", "row": {"a": 1, "b": 1, "email": "x"}})
 
     assert ended(run) == ("failed", 1)
     assert f"REFUSED mail in {dataset}" in run.log
     assert "METRIC dlt_lineage.refusals 1 refused possible_rename" in run.log
+    assert f"GAUGE dlt_lineage.status.blocked 1 {dataset}" in run.log
+    assert "GAUGE dlt_lineage.last_success" not in run.log
     (refusal,) = run.tasks["load"].xcom["dlt_heal"]["refusals"]
     before, ending = run.log.split("== Stopped: no retry can help")
-    parts = [refusal["cause"], "Changed: No heal altered", "  1. ", "  2. ", refusal["remedies"][-1]["summary"]]
+    parts = [refusal["cause"], "Changed: No existing column", "  1. ", "  2. ", "Schema heals tab", '{"dlt_remedy"']
     assert [ending.index(part) for part in parts] == sorted(ending.index(part) for part in parts)
     assert refusal["cause"] not in before
     assert "Traceback" not in ending

@@ -89,7 +89,7 @@ def browser(chromium):
 def page(browser, airflow, tmp_path):
     """Signed out. A picture of it is left in ``tmp_path``."""
     options = {
-        "viewport": {"width": 1360, "height": 860},
+        "viewport": {"width": 1280, "height": 800},
         "locale": "en-US",
         "timezone_id": "UTC",
         "reduced_motion": "reduce",

@@ -14,7 +14,7 @@ from tests.support.shop import TABLES, orders, shop
 from tests.support.sites import Site
 from tests.ui.conftest import PASSWORD
 
-PAGE, API = "/schema-heals/", "/schema-heals/api/heals"
+PAGE, API, STATUS = "/schema-heals/", "/schema-heals/api/heals", "/schema-heals/api/status"
 
 
 def sign_in(page, airflow, user):
@@ -59,11 +59,17 @@ def open_tab(page, task):
     return page.frame_locator("iframe")
 
 
-def open_history(page):
+def open_status(page):
     page.get_by_role("button", name="Browse").click()
     page.get_by_role("menuitem", name="Schema heals").click()
     frame = page.frame_locator("iframe")
     expect(frame.get_by_role("heading", name="Schema heals")).to_be_visible()
+    return frame
+
+
+def open_history(page):
+    frame = open_status(page)
+    frame.get_by_role("link", name="Timeline").click()
     return frame
 
 
@@ -105,7 +111,7 @@ def test_only_an_approver_who_may_edit_the_dag_can_choose_and_only_from_the_page
     clients = {user: airflow.client(user) for user in (None, "viewer", "admin", "accountant")}
     key, editor = key_of(refused), clients["accountant"]
     tabs = {user: client.get(f"{PAGE}task", params=key).text for user, client in clients.items()}
-    assert [user for user, tab in tabs.items() if "Show the plan" in tab] == ["accountant"]
+    assert [user for user, tab in tabs.items() if "Review this choice" in tab] == ["accountant"]
     assert ("right to edit" in tabs["viewer"], "approvers may choose" in tabs["admin"]) == (True, True)
     offers = editor.get(API).json()["entries"][0]["report"]["offers"]
     ids = {offer["conf"]["name"]: offer["conf"]["refusal"] for offer in offers}
@@ -133,18 +139,27 @@ def test_only_an_approver_who_may_edit_the_dag_can_choose_and_only_from_the_page
 def test_choose_a_remedy_and_watch_the_task_turn_green(page, airflow, refused, billing, tmp_path):
     value = "<b>O'Neil</b> {{ 7 * 7 }}"
     sign_in(page, airflow, "accountant")
-    tab = open_tab(page, refused)
-    expect(tab.locator(".refusal")).to_contain_text("billing.orders.region the primary key is new")
+    tab = open_status(page)
+    expect(tab.locator("td > .badge")).to_have_text(["Blocked"])
+    tab.get_by_role("link", name="Put it right").click()
+    expect(tab.locator(".refusal")).to_contain_text("billing.orders.region")
     expect(tab.locator(".remedies > li").first).to_contain_text("SET `region` = '<value>'")
     expect(tab.locator(".remedies > li").last).to_contain_text("This loses every stored row")
-    expect(tab.get_by_role("radio")).to_have_count(1)
-    tab.get_by_role("button", name="Show the plan").click()
+    expect(tab.get_by_role("radio")).to_have_count(2)
+    page.screenshot(path=tmp_path / "first.png")
+    for part in (tab.get_by_role("radio").last, tab.get_by_role("button", name="Review this choice")):
+        expect(part).to_be_in_viewport(ratio=1, timeout=10_000)
+    tab.get_by_role("button", name="Review this choice").click()
     expect(tab.get_by_role("alert")).to_contain_text("Type a value")
     tab.get_by_role("textbox").fill(value)
     page.screenshot(path=tmp_path / "refusal.png")
-    tab.get_by_role("button", name="Show the plan").click()
+    tab.get_by_role("button", name="Review this choice").click()
+    tab.get_by_role("button", name="Back").click()
+    expect(tab.get_by_role("textbox")).to_have_value(value)
+    tab.get_by_role("button", name="Review this choice").click()
+    tab.get_by_text("Make this permanent").click()
     expect(tab.get_by_text(f"policy=HealPolicy(fill_columns={{'orders.region': {value!r}}})")).to_be_visible()
-    planned, ticket = tab.locator("pre").first.inner_text(), tab.locator("[name=ticket]").input_value()
+    planned, ticket = tab.locator("pre").first.text_content(), tab.locator("[name=ticket]").input_value()
     page.screenshot(path=tmp_path / "review.png")
 
     with page.expect_event("load"):
@@ -152,9 +167,9 @@ def test_choose_a_remedy_and_watch_the_task_turn_green(page, airflow, refused, b
 
     assert airflow.client("accountant").post(f"{PAGE}confirm", data={"ticket": ticket}).status_code == 409
     expect(tab.get_by_role("status")).to_have_text("Task success")
-    expect(tab.locator(".badge")).to_have_text(["Healed", "Remedy chosen", "Refused"])
-    expect(tab.locator("summary").nth(1)).to_contain_text("by accountant")
-    assert tab.locator(".entry").first.locator("pre").last.inner_text() == planned
+    expect(tab.locator(".badge")).to_have_text(["Schema fixed", "Choice made", "Load stopped"])
+    expect(tab.locator(".settled")).to_contain_text("Settled. Chosen on the Schema heals tab by accountant")
+    assert tab.locator(".entry").first.locator("pre").last.text_content() == planned
     assert sorted((row["id"], row["region"]) for row in billing.table("orders")) == [(1, value), (1, "eu"), (2, value)]
     assert ended(airflow.client("admin"), refused.replace("load", "after"))[0] == "success"
     page.screenshot(path=tmp_path / "remedied.png")
@@ -167,21 +182,21 @@ def test_reject_clear_approve_and_see_the_heal(page, airflow, warehouse, tmp_pat
 
     wait_until_asked(airflow, 1)
     tab = open_tab(page, asking)
-    expect(tab.get_by_role("heading", name="SQL that has not run")).to_be_visible()
-    planned = tab.locator("pre code").all_inner_texts()
+    expect(tab.get_by_text("SQL that has not run")).to_be_visible()
+    planned = tab.locator("pre code").all_text_contents()
     page.screenshot(path=tmp_path / "plan.png")
-    tab.get_by_role("link", name="Approve or reject this plan").click()
+    tab.get_by_role("link", name="Approve or reject this change").click()
     page.get_by_role("button", name="Reject").click()
     assert ended(api, asking) == ("failed", 1)
     assert "_dlt_root_id" not in warehouse.columns("orders__items")
 
-    expect(open_tab(page, asking).locator(".badge")).to_have_text(["Rejected", "Approval asked"])
+    expect(open_tab(page, asking).locator(".badge")).to_have_text(["Approval denied", "Waited for approval"])
     page.get_by_role("button", name="to clear").click()
     page.get_by_role("dialog").get_by_role("button", name="Confirm").click()
     wait_until_asked(airflow, 2)
     page.goto(f"{asking}/required_actions")
     expect(page.get_by_text(planned[0])).to_be_visible()
-    page.get_by_role("button", name="Approve plan").click()
+    page.get_by_role("button", name="Approve and continue").click()
     assert ended(api, asking) == ("success", 2)
     linked = warehouse.rows(*TABLES)
     assert warehouse.counts(*TABLES) == [41, 82, 164, 328]
@@ -190,14 +205,17 @@ def test_reject_clear_approve_and_see_the_heal(page, airflow, warehouse, tmp_pat
     page.goto("/")
     history = open_history(page)
     expect(history.locator(".badge")).to_have_text(
-        ["Healed", "Approved", "Approval asked", "Rejected", "Approval asked", "Healed", "Remedy chosen", "Refused"]
+        [
+            *("Schema fixed", "Approval given", "Waited for approval", "Approval denied", "Waited for approval"),
+            *("Schema fixed", "Choice made", "Load stopped"),
+        ]
     )
     heal = history.locator(".entry").first
     expect(heal).to_contain_text("Approved by admin")
     expect(heal).to_contain_text("Task success")
     expect(heal.locator("tbody tr").first).to_have_text("shop.orders__items _dlt_root_id missing STRING NULLABLE")
-    expect(heal.locator(".chain ul ul ul .node")).to_have_text("orders__items__parts__tags 320 rows filled 100%")
-    assert heal.locator("pre code").all_inner_texts() == planned
+    expect(heal.locator(".chain ul ul ul .node")).to_have_text("orders__items__parts__tags 320 of 320 rows linked 100%")
+    assert heal.locator("pre code").all_text_contents() == planned
     page.screenshot(path=tmp_path / "history.png")
 
 
@@ -217,7 +235,7 @@ def test_the_page_filters_follows_the_theme_and_loads_only_its_own_files(page, a
     page.evaluate("""localStorage.setItem("timezone", '"Asia/Tokyo"')""")  # as Airflow's own setting does
     expect(stamp).to_have_text(f"{in_tokyo:%Y-%m-%d %H:%M:%S} GMT+9")
 
-    history.get_by_label("Outcome").select_option("Refused")
+    history.get_by_label("Outcome").select_option("Load stopped")
     history.get_by_role("button", name="Filter").click()
     expect(history.locator(".task")).to_have_text(["billing / load"])
     history.get_by_role("link", name="Open the task").click()
@@ -226,7 +244,7 @@ def test_the_page_filters_follows_the_theme_and_loads_only_its_own_files(page, a
 
     assert {url.startswith(airflow.url + PAGE) for url in requested} == {True}
     page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(PAGE)
+    page.goto(f"{PAGE}timeline")
     page.evaluate("document.querySelectorAll('details').forEach((entry) => (entry.open = true))")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.screenshot(path=tmp_path / "phone.png", full_page=True)
@@ -239,18 +257,23 @@ def test_the_page_filters_follows_the_theme_and_loads_only_its_own_files(page, a
 def test_signed_out_or_without_access_there_is_nothing(page, airflow):
     entry = airflow.client("admin").get(API, params={"dag_id": "shop"}).json()["entries"][0]
     task = {name: entry[name] for name in ("dag_id", "run_id", "task_id")}
-    about_shop = [(PAGE, {"dag_id": "shop"}), (API, {"dag_id": "shop"}), (f"{PAGE}task", task)]
+    about_shop = [(f"{PAGE}timeline", {"dag_id": "shop"}), (API, {"dag_id": "shop"}), (f"{PAGE}task", task)]
 
     for user, status in (("viewer", 200), (None, 401), ("accountant", 403), ("auditor", 403)):
         with airflow.client(user) as api:
-            for path, query in about_shop + [(PAGE, {}), (API, {})] * (user is None):
+            for path, query in about_shop + [(PAGE, {}), (API, {}), (STATUS, {})] * (user is None):
                 answer = api.get(path, params=query)
                 assert (answer.status_code, "orders__items" in answer.text) == (status, user == "viewer")
+    for user, dag_ids in (("viewer", ["billing", "shop"]), ("accountant", ["billing"]), ("auditor", [])):
+        with airflow.client(user) as api:
+            assert [row["dag_id"] for row in api.get(STATUS).json()["pipelines"]] == dag_ids
+            assert api.get(PAGE, params={"dag_id": "shop"}).status_code == (200 if user == "viewer" else 403)
     assert (listed(airflow, "accountant"), listed(airflow, "auditor")) == (["billing"], [])
 
     page.goto(PAGE)
     expect(page.locator("main")).to_have_text("Sign in to Airflow to see schema heals.")
-    assert re.findall(r'<option value="(billing|shop)"', airflow.client("accountant").get(PAGE).text) == ["billing"]
+    timeline = airflow.client("accountant").get(f"{PAGE}timeline").text
+    assert re.findall(r'<option value="(billing|shop)"', timeline) == ["billing"]
 
 
 def test_a_report_that_version_1_left_in_an_xcom_is_listed(airflow, refused):

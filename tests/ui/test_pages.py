@@ -6,12 +6,20 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from html.parser import HTMLParser
+from unittest.mock import MagicMock
 
 import pytest
 
+from airflow_dlt_lineage.model.changes import Fill
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.schema import DataType, TableRef
+from airflow_dlt_lineage.provider.ui.cards import without_bookkeeping
 from airflow_dlt_lineage.provider.ui.choosing import picked
 from airflow_dlt_lineage.provider.ui.entries import Entry
 from airflow_dlt_lineage.provider.ui.pages import render
+from airflow_dlt_lineage.warehouses.duckdb import DuckDb
+from airflow_dlt_lineage.warehouses.mssql import SqlServer
+from airflow_dlt_lineage.warehouses.postgres import Postgres
 
 KEY = {"query": "dag_id=d"}
 HOSTILE = "\"'><img src=x onerror=alert(1)>{{ 7 * 7 }}"
@@ -38,9 +46,8 @@ def entry(value, **task):
 
 
 def shown(value, **task):
-    return Parsed(
-        render("task", entries=[entry(value, **task)], key=KEY, state="failed", denial=None, form={}, problem="")
-    )
+    values = {"key": KEY, "state": "failed", "denial": None, "ticket": None, "form": {}, "problem": ""}
+    return Parsed(render("task", entries=[entry(value, **task)], **values))
 
 
 def fill(table, parent):
@@ -66,7 +73,7 @@ def test_every_text_of_a_report_stays_text():
 
     assert "img" not in page.tags | shown({"outcome": HOSTILE}).tags
     assert "onerror" not in dict(page.attributes)
-    assert f"What to do: {HOSTILE}" in page.text
+    assert f"By hand {HOSTILE}" in page.text
     assert "for 7 days" in page.text
     link = dict(page.attributes)["href"]
     assert link.startswith("../dags/d/runs/..%2F%22%27%3E")
@@ -117,8 +124,8 @@ def test_only_a_whole_refusal_of_the_latest_try_of_a_failed_task_can_be_remedied
 def test_a_typed_value_must_fit_its_column():
     report, form = entry(refused_with_an_offer()).report, {"remedy-0": HOSTILE}
 
-    assert picked(report, form | {f"value-{HOSTILE}": "07"}).described[0]["sql"] == ["SET n = '7'"]
-    with pytest.raises(ValueError, match="INT64 cannot hold '1 OR 1' exactly"):
+    assert picked(report, form | {f"value-{HOSTILE}": "07"}).described[0].sql == ["SET n = '7'"]
+    with pytest.raises(ValueError, match="Type a whole number"):
         picked(report, form | {f"value-{HOSTILE}": "1 OR 1"})
 
 
@@ -129,7 +136,7 @@ def test_a_timeout_is_told_apart_and_a_heal_with_no_error_says_what_changed():
     healed = {"outcome": "healed", "heals": [{"changes": [fill("a__b", "a")], "sql": []}]}
 
     assert (late.outcome, late.matches("rejected", "BILL")) == ("timed_out", True)
-    assert "the source now gives nested rows a root key" in shown(healed).text
+    assert "the source now links nested rows to their root row" in shown(healed).text
 
 
 def test_coverage_reaches_100_only_with_no_orphan():
@@ -141,7 +148,8 @@ def test_coverage_reaches_100_only_with_no_orphan():
     }
 
     assert (
-        "a not changed a__b 0 rows filled 100% a__b__c 9,999 rows filled, 1 orphan 99% a__d 0 rows filled, 3 orphans 0%"
+        "a not changed a__b 0 of 0 rows linked 100% a__b__c 9,999 of 10,000 rows linked, 1 with no parent row 99% "
+        "a__d 0 of 3 rows linked, 3 with no parent row 0%"
     ) in shown(json.dumps({"outcome": "healed", "heals": [heal]})).text
 
 
@@ -153,7 +161,7 @@ def test_the_harmless_part_of_a_refused_plan_is_not_shown_as_a_plan():
     }
 
     assert "a__b" not in shown(report).text
-    assert "a__b to be filled" in shown(report | {"refusals": []}).text
+    assert "a__b to be linked" in shown(report | {"refusals": []}).text
 
 
 @pytest.mark.parametrize(
@@ -179,6 +187,51 @@ def test_a_failure_is_listed_only_on_request_or_after_a_heal():
     assert entry({"outcome": "loaded", "heals": heals}).matches("healed", "")
 
 
+def test_search_finds_old_and_variant_names_kinds_and_errors_and_the_notice_filter_a_heals_notice():
+    rename = {"kind": "rename", "dataset": "shop", "table": "t", "column": "email", "before": "NULL"}
+    notice = {"kind": "variant_column", "table": "shop.t", "column": "n", "text": "Values go to n__v_text."}
+    heal = {"changes": [rename | {"after": "the value of mail_to"}], "sql": [], "trigger": "400 Cannot add"}
+    healed = entry({"outcome": "healed", "heals": [heal], "notices": [notice]})
+    approved = entry({"outcome": "approved", "plan": {"changes": [], "sql": ["ALTER TABLE `p`.`shop`.`t` ADD x INT"]}})
+
+    for text in ("MAIL_TO", "n__v_text", "variant_column", "rename", "cannot add", "shop.t"):
+        assert healed.matches("notice", text), text
+    assert (approved.matches("", "shop.t"), approved.matches("", "shop.u")) == (True, False)
+    assert not entry({"outcome": "healed", "heals": [heal]}).matches("notice", "")
+    assert entry({"outcome": "failed", "error": "Connection reset"}).matches("", "reset")
+
+
+def test_a_comment_is_not_listed_as_sql_that_ran():
+    heal = {"changes": [], "sql": ["-- the job for t: send a as NULLABLE"]}
+
+    assert "SQL that ran" not in shown({"outcome": "healed", "heals": [heal]}).text
+
+
+@pytest.mark.parametrize("warehouse", [DuckDb, SqlServer, Postgres])
+def test_a_card_leaves_out_the_sql_that_only_records_a_fill(warehouse):
+    change = Fill(TableRef("shop", "orders"), "region", DataType("TEXT", "text"), "eu")
+
+    [statement] = without_bookkeeping(warehouse(MagicMock()).render(Plan((change,))).sql)
+
+    assert (statement.startswith("UPDATE"), "_dlt_" in statement) == (True, False)
+
+
+def test_an_airflow_that_lacks_what_the_page_reads_is_told_what_is_missing(tmp_path):
+    script = """
+from airflow.models.task_state_store import TaskStateStoreModel
+from starlette.testclient import TestClient
+from airflow_dlt_lineage.provider.ui import plugin
+import airflow.models.task_state_store as module
+module.TaskStateStoreModel = type("Renamed", (), {"updated_at": TaskStateStoreModel.updated_at})
+answer = TestClient(plugin._app).get("/")
+assert (answer.status_code, "map_index" in answer.text, "Loads go on" in answer.text) == (501, True, True), answer.text
+"""
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_page_reads_what_the_operators_write_and_imports_neither_dlt_nor_google(tmp_path):
     script = """
 import sys
@@ -191,10 +244,10 @@ assert not [name for name in set(sys.modules) - before if name.partition(".")[0]
 assert not {"dlt", "google.cloud.bigquery"} & set(sys.modules)
 
 from airflow_dlt_lineage.provider import links
-from airflow_dlt_lineage.provider.reporting import report
+from airflow_dlt_lineage.provider.reporting import model
 from airflow_dlt_lineage.provider.operators.jobs import telling
 assert set(store.XCOM_KEYS) == {links.XCOM_KEY, telling.XCOM_KEY}
-assert entries.FORMAT_VERSION == report.FORMAT_VERSION
+assert entries.FORMAT_VERSION == model.FORMAT_VERSION
 """
     environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False)

@@ -11,9 +11,14 @@ from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.state import TaskState
 from airflow_dlt_lineage.provider.reporting import prose
+from airflow_dlt_lineage.provider.signatures import is_signed, signed
 
 _REJECT = "Reject"
 _KEPT = "This task did not apply it."
+_UNSIGNED = (
+    "This choice was left for the task, but not signed by the Schema heals tab for one of its approvers. Either it was "
+    "written through the REST API, or the workers and the API server have different values of `[api] secret_key`"
+)
 
 
 class Rejected(UnhealableError):
@@ -25,7 +30,7 @@ class Request:
     fingerprint: str
     sql: Sequence[str]
     body: str
-    #: Those of a run's conf, if it is about them.
+    #: Those that were chosen, if it is about them.
     remedies: Sequence[dict[str, Any]] = ()
 
     @classmethod
@@ -40,8 +45,12 @@ class Request:
     @classmethod
     def for_remedies(cls, fingerprint: str, remedies: Sequence[dict[str, Any]]) -> "Request":
         sql = [statement for remedy in remedies for statement in remedy["sql"]]
-        text = "\n".join(f"Refused: {remedy['cause']}\n{prose.choice_line(remedy)}" for remedy in remedies)
-        body = f"The load is refused, and this run's conf asks for a remedy:\n\n{_fenced(text, 'text')}\n\n"
+        lines = (
+            line for remedy in remedies for line in (remedy["cause"], f"{remedy['title']}.", prose.choice_line(remedy))
+        )
+        text = _fenced("\n".join(filter(None, lines)), "text")
+        who = "This run's conf asks for this" if remedies[0]["via"] == "conf" else _UNSIGNED
+        body = f"{who}:\n\n{text}\n\n"
         return cls(fingerprint, sql, body + (f"Its SQL:\n\n{_statements(sql)}\n\n" if sql else ""), remedies)
 
     @property
@@ -51,7 +60,7 @@ class Request:
 
 def _approve(fingerprint: str) -> str:
     # The answer is one of the options that were on show, so it tells which plan the approver saw.
-    return f"Approve plan {fingerprint}"
+    return f"Approve and continue (ref. {fingerprint})"
 
 
 def _changed(plan: Plan | None) -> UnhealableError:
@@ -59,18 +68,34 @@ def _changed(plan: Plan | None) -> UnhealableError:
         "The plan differs from the one this task asked about before, and this version of Airflow would show the "
         f"approver the first one again. {_KEPT}"
     )
-    return UnhealableError(Refusal(cause, "Trigger a new DAG run, which asks afresh."), plan=plan)
+    return UnhealableError(Refusal(cause, "Trigger a new DAG run, which asks for approval of the new plan."), plan=plan)
 
 
 class Approval:
-    def __init__(self, state: TaskState) -> None:
-        self._slot, self._epoch = state.approval, state.attempt.epoch
+    def __init__(self, state: TaskState, *, has_approvers: bool) -> None:
+        self._slot, self._attempt, self._has_approvers = state.approval, state.attempt, has_approvers
 
     @property
     def granted(self) -> dict[str, Any]:
-        """``sql``, ``fingerprints``, ``by`` and ``at``. It holds for the task's retries, and not after a clear."""
+        """``sql``, ``fingerprints``, ``by`` and ``at``.
+
+        It holds for the task's retries. After a clear it holds only if its heal was begun and failed.
+        """
         saved = self._slot.get() or {}
-        return saved.get("granted", {}) if saved.get("epoch") == self._epoch else {}
+        grant = {name: value for name, value in saved.items() if name != "shown"}
+        holds = grant.get("epoch") == self._attempt.epoch or grant.get("is_unfinished")
+        return (
+            grant.get("granted", {}) if holds and (not self._has_approvers or is_signed(grant, self._attempt)) else {}
+        )
+
+    def set_unfinished(self, is_unfinished: bool) -> None:
+        saved = self._slot.get() or {}
+        if self.granted and is_unfinished != bool(saved.get("is_unfinished")):
+            self._save(saved.get("shown"), self.granted, is_unfinished=is_unfinished)
+
+    def _save(self, shown: str | None, granted: dict[str, Any], *, is_unfinished: bool = False) -> None:
+        grant = {"epoch": self._attempt.epoch, "granted": granted, "is_unfinished": is_unfinished}
+        self._slot.set(signed(grant, self._attempt) | {"shown": shown})
 
     def show(self, request: Request, plan: Plan | None) -> None:
         """Raises if the inbox would show another request in its place."""
@@ -86,7 +111,7 @@ class Approval:
         by = (event.get("responded_by_user") or {}).get("name") or "an unnamed user"
         if event["chosen_options"] == [_REJECT]:
             return Decision("rejected", f"The plan was rejected by {by}.", tuple(sql))
-        if event["chosen_options"] != [_approve(fingerprint)]:
+        if not any(fingerprint in option for option in event["chosen_options"]):
             raise _changed(None)
         granted = {
             "sql": [*self.granted.get("sql", ()), *sql],
@@ -94,7 +119,7 @@ class Approval:
             "by": by,
             "at": str(event.get("responded_at")),
         }
-        self._slot.set({"shown": fingerprint, "epoch": self._epoch, "granted": granted})
+        self._save(fingerprint, granted)
         return Decision("approved", f"The plan was approved by {by}.", tuple(sql))
 
 

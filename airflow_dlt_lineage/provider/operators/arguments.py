@@ -1,16 +1,13 @@
 """Checks a task's arguments once its templates are rendered."""
 
 import inspect
-import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import Any, get_args
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.recovery.decide import OnPending
-
-log = logging.getLogger(__name__)
 
 PENDING_KEY = "dlt_pending"
 _PENDING_ACTIONS = get_args(OnPending)
@@ -95,7 +92,7 @@ def check_call(source: Callable[..., Any], args: Any, kwargs: Mapping[str, Any])
         ) from None
 
 
-def pending_action(default: str, task_id: str, allowed: Collection[str] | None, context: Mapping[str, Any]) -> Any:
+def pending_action(default: str, task_id: str, context: Mapping[str, Any]) -> Any:
     """The run's ``dlt_pending``, which is one action or an action for each task id; else the task's own."""
     conf = getattr(context.get("dag_run"), "conf", None) or {}
     asked = conf.get(PENDING_KEY) or (context.get("params") or {}).get(PENDING_KEY)
@@ -108,7 +105,4 @@ def pending_action(default: str, task_id: str, allowed: Collection[str] | None, 
         asked = asked.get(task_id)
     action = asked or default
     require(PENDING_KEY if asked else "on_pending", action, action in _PENDING_ACTIONS, " or ".join(_PENDING_ACTIONS))
-    if allowed is not None and action not in (*allowed, default, "finish"):
-        log.warning('%s is not used: the task\'s allow_remedies does not list "%s".', PENDING_KEY, action)
-        return default
     return action

@@ -59,8 +59,8 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param on_refusal: the same when the task stops with no retry, with ``report`` and its first ``refusal``.
     :param approvers: who may approve a plan or choose a remedy, each ``{"id": …, "name": …}``.
     :param approval_timeout: how long a plan waits for its approval.
-    :param allow_remedies: the remedies that may be chosen on the page or in a run's conf; by default those that lose
-        nothing.
+    :param allow_remedies: the remedies that may be chosen on the page or in a run's conf; by default those that
+        drop, delete and double no stored row.
     :param package_store: where packages are parked for a try on another worker; by default
         ``[dlt_lineage] package_store``. With none, ``max_active_tis_per_dag`` defaults to 1. (templated)
     :param package_store_conn_id: the store's connection; for ``gs://`` by default ``gcp_conn_id``. (templated)
@@ -76,6 +76,7 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param wipe_local_data: delete the data files of finished loads from the worker.
     :param log_progress_period: seconds between dlt's progress lines; 0 for none.
     :param emit_assets: emit an asset event for each loaded table.
+    :param stale_after: show the pipeline as stale once it has loaded no rows for this long.
     """
 
     shallow_copy_attrs: Sequence[str] = (*DltTask.shallow_copy_attrs, "_load")

@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, NoReturn
 
-from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.errors import UnhealableError, sql_that_ran
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat, links
 from airflow_dlt_lineage.provider.operators.decisions import Decisions, outcome_of
 from airflow_dlt_lineage.provider.operators.load import Load
 from airflow_dlt_lineage.provider.operators.settings import DltTask
 from airflow_dlt_lineage.provider.operators.state import TaskState
-from airflow_dlt_lineage.provider.reporting import assets, report, task_log
-from airflow_dlt_lineage.provider.reporting.audience import Audience
+from airflow_dlt_lineage.provider.reporting import assets, report, run_record, task_log
+from airflow_dlt_lineage.provider.reporting.notifiers import Notifiers
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ class Execution:
         self._decisions = Decisions(task, context, self._state, task.policy)
         # Airflow deletes a task's XComs when it tries again, and a heal of an earlier try must stay in view.
         self._heals: list[dict[str, Any]] = list((self._state.heals.get() or {}).get("heals", ()))
-        self._audience = Audience(task, context)
+        self._notifiers = Notifiers(task, context)
         self.load = Load(task, context)
 
     def run(self) -> dict[str, Any]:
@@ -57,23 +58,24 @@ class Execution:
         except Exception as error:
             log.warning("The heal will be missing from the reports of later tries: %s", error)
         self._decisions.healed(described, **self._place())
-        self._audience.healed(described)
+        self._notifiers.healed(described)
 
     def _stop(self, error: UnhealableError) -> NoReturn:
         details = report.describe_error(error, self.load.parents) | self._decisions.facts(error)
         if self._decisions.request:
             self._tell("awaiting_approval", **details | {"refusals": []})
-            self._decisions.wait(f"Heal the schema of pipeline {self._task.pipeline_name}?", "execute_complete")
+            self._decisions.wait(f"Approve a change to pipeline {self._task.pipeline_name}?", "execute_complete")
         plan, mode = error.plan, getattr(self._task.policy, "mode", None)
         is_dry_run = mode == "dry_run" and plan is not None and bool(plan.sql) and not plan.refusals
-        task_log.fail(self._tell("dry_run" if is_dry_run else outcome_of(error), **details))
+        task_log.fail(self._tell("dry_run" if is_dry_run else outcome_of(error), **details), self._task.task_id)
 
     def _tell_of_failure(self, error: BaseException) -> None:
         if isinstance(error, compat.AirflowSkipException):
             return
         try:
             text = "\n".join([f"{type(error).__name__}: {str(error).strip()}", *getattr(error, "__notes__", ())])
-            self._tell("failed", error=report.scrubbed(text), **self._decisions.facts())
+            facts = self._decisions.facts(error)
+            self._tell("failed", error=report.scrubbed(text), sql_that_ran=sql_that_ran(error), **facts)
         except Exception:
             log.exception("The failure could not be reported")
 
@@ -91,6 +93,8 @@ class Execution:
             try_number=self._state.attempt.try_number,
             load_ids=list(load.load_ids),
             tables=[{"name": table.name, "rows": table.rows} for table in load.tables],
+            summary=list(map(asdict, load.summary)),
+            pipeline_id=run_record.pipeline_id_of(task),
             **self._place(),
             **details,
         )
@@ -100,7 +104,8 @@ class Execution:
         task.operator_extra_links = [link for link in task.operator_extra_links if links.is_filled(link, result)]
         if event := report.last_event(full):
             self._state.keep(event)
+        self._state.record_run(full, task)
         if event or self._heals or outcome != "loaded":
             self._context["ti"].xcom_push(key=links.XCOM_KEY, value=result)
-        self._audience.ended(full, result)
+        self._notifiers.ended(full, result)
         return full

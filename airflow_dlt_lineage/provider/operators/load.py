@@ -21,7 +21,7 @@ from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import Preview
-from airflow_dlt_lineage.model.results import Heal, HealRun
+from airflow_dlt_lineage.model.results import Heal, HealRun, TableSummary
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators import arguments, connections
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
@@ -46,6 +46,7 @@ class Load:
         self.load_ids: Sequence[str] = ()
         self.tables: Sequence[LoadedTable] = ()
         self.notices: Sequence[Notice] = ()
+        self.summary: Sequence[TableSummary] = ()
 
     @property
     def parents(self) -> Mapping[str, str]:
@@ -55,7 +56,7 @@ class Load:
         task = self._task
         self._check_arguments()
         attempt = replace(attempt, limits=limits_of(task, attempt.task))
-        on_pending = arguments.pending_action(task.on_pending, task.task_id, task.allow_remedies, self._context)
+        on_pending = decisions.on_pending(arguments.pending_action(task.on_pending, task.task_id, self._context))
         dags_folder = compat.conf.get("core", "dags_folder")
         with task_settings(Variables().get, dags_folder, task.dlt_config), refusing_empty_intervals():
             if task.on_before_run:
@@ -85,10 +86,10 @@ class Load:
                     from airflow_dlt_lineage.provider.remedies.loading_again import load_again
 
                     place = "/".join((targets.place.kind, targets.place.server, targets.place.catalog, self.dataset))
-                    run = load_again(load, source, error, decisions, place, self.dataset)
+                    run = load_again(load, source, error, decisions, place, self.dataset, pipeline)
                 location = destinations.setting_of(pipeline.destination, "location")
                 self.place = replace(targets.place, location=location or targets.place.location)
-                self.load_ids, self.notices = run.load_ids, run.notices
+                self.load_ids, self.notices, self.summary = run.load_ids, run.notices, run.summary
                 self.tables = loaded_tables(pipeline, run)
                 self._save_records(run, store, attempt)
                 if task.wipe_local_data:

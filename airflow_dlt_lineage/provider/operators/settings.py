@@ -80,6 +80,7 @@ class DltTask(compat.BaseOperator):
         wipe_local_data: bool = True,
         log_progress_period: float = 30,
         emit_assets: bool = True,
+        stale_after: timedelta | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -121,6 +122,9 @@ class DltTask(compat.BaseOperator):
         self.wipe_local_data = wipe_local_data
         self.log_progress_period = log_progress_period
         self.emit_assets = emit_assets
+        if stale_after is not None and not (isinstance(stale_after, timedelta) and stale_after > timedelta(0)):
+            raise ValueError(f"stale_after={stale_after!r}: expected a timedelta above zero, such as timedelta(days=1)")
+        self.stale_after = stale_after
         if emit_assets:
             self.outlets = assets.with_alias(self.outlets)
         # A second run of the pipeline would only hold a worker while it waits.

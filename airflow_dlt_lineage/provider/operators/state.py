@@ -7,7 +7,8 @@ from typing import Any
 
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.provider import compat
-from airflow_dlt_lineage.provider.reporting import report
+from airflow_dlt_lineage.provider.reporting import report, run_record
+from airflow_dlt_lineage.provider.reporting.model import Report
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class TaskState:
     def __init__(self, context: Mapping[str, Any], *, resumed: bool) -> None:
         ti, store = context["ti"], context.get("task_state_store")
         fresh = ti.try_number <= 1 and not resumed
-        self._store = store
+        self._store, self._ti = store, ti
         self.choice = Slot(store, CHOICE_KEY, fresh=ti.try_number <= 1)
         self.heals = Slot(store, "dlt_heal.heals", fresh=fresh)
         self.approval = Slot(store, "dlt_heal.approval", fresh=fresh)
@@ -66,3 +67,16 @@ class TaskState:
             self._store.set(key, value, retention=compat.never_expire())
         except Exception as error:
             log.warning("This will be missing from the Schema heals page: %s", error)
+
+    def record_run(self, ended: dict[str, Any], task: Any) -> None:
+        """Leaves how the try ended for the status view. ``ended`` is its report."""
+        try:
+            whole = Report.model_validate(ended)
+            key = run_record.key(run_record.pipeline_id_of(task), run_record.result_of(whole))
+            value = run_record.record_of(whole, task).model_dump()
+            if self._store is not None and compat.keeps_state_after_success():
+                self._store.set(key, value, retention=compat.never_expire())
+            elif compat.CAN_SHOW_PAGE:
+                self._ti.xcom_push(key=key, value=value)
+        except Exception as error:
+            log.warning("This run will be missing from the Schema heals page: %s", error)

@@ -1,13 +1,14 @@
 """What was chosen for a task instance: on the page, which leaves it in the task's state, or in the run's conf."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from airflow_dlt_lineage.model.policy import REMEDIES
 from airflow_dlt_lineage.provider.operators.state import CHOICE_VERSION, CONF_KEY, TaskState
 from airflow_dlt_lineage.provider.remedies.offers import Offer
+from airflow_dlt_lineage.provider.signatures import is_signed
 
 _KEYS = ("name", "column", "value", "refusal")
 
@@ -48,15 +49,20 @@ class Chosen:
     via: str = "conf"
     by: str | None = None
     at: str | None = None
+    #: The page has signed that one of the task's approvers chose this.
+    is_by_approver: bool = False
 
 
-def chosen_for(context: Mapping[str, Any], state: TaskState) -> Chosen:
+def chosen_for(task: Any, context: Mapping[str, Any], state: TaskState) -> Chosen:
     """Either holds for the task's retries, and not after a clear. The page clears the task as it records a choice."""
     saved = state.choice.get()
     if isinstance(saved, dict) and saved.get("epoch") == state.attempt.epoch:
         if saved.get("format_version") != CHOICE_VERSION:
             raise UnusableChoice("The choice is from a newer airflow-dlt-lineage than this worker has, so is not used.")
-        return Chosen(_read(saved.get("choices")), "page", saved.get("by"), saved.get("at"))
+        choices, approvers = _read(saved.get("choices")), approver_ids(task.approvers)
+        if approvers and not (is_signed(saved, state.attempt) and saved.get("approvers") == approvers):
+            return Chosen(choices, "page")  # anyone could have written it, and its name too
+        return Chosen(choices, "page", str(saved.get("by")), str(saved.get("at")), is_by_approver=True)
     run = context.get("dag_run")
     if (given := (getattr(run, "conf", None) or {}).get(CONF_KEY)) is None:
         return Chosen()
@@ -68,6 +74,10 @@ def chosen_for(context: Mapping[str, Any], state: TaskState) -> Chosen:
         )
     at = getattr(run, "start_date", None)
     return Chosen(_read(given), "conf", getattr(run, "triggering_user_name", None), at and at.isoformat())
+
+
+def approver_ids(approvers: Iterable[Mapping[str, Any]] | None) -> list[str]:
+    return sorted({str(user["id"]) for user in approvers or ()})
 
 
 def _read(given: Any) -> tuple[Choice, ...]:

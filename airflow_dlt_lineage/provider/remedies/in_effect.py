@@ -15,6 +15,7 @@ from airflow_dlt_lineage.provider.operators.state import CONF_KEY, TaskState
 from airflow_dlt_lineage.provider.remedies import blanks
 from airflow_dlt_lineage.provider.remedies.matching import Match, Matcher
 from airflow_dlt_lineage.provider.remedies.offers import amended
+from airflow_dlt_lineage.provider.remedies.row_counts import CountRows
 from airflow_dlt_lineage.provider.reporting import prose
 
 log = logging.getLogger(__name__)
@@ -30,17 +31,23 @@ class Remedies:
         #: All that this try has taken up.
         self.chosen: list[dict[str, Any]] = []
 
-    def match(self, error: UnhealableError, place: str, dataset: str | None) -> list[Match]:
-        found = self._matcher.match(error, self.policy, place, dataset)
+    @property
+    def is_by_conf(self) -> bool:
+        return self._matcher.chosen.via == "conf"
+
+    def match(
+        self, error: UnhealableError, place: str, dataset: str | None, count_rows: CountRows | None
+    ) -> list[Match]:
+        found = self._matcher.match(error, self.policy, place, dataset, count_rows)
         if self.needs_approval(found) and not compat.CAN_AWAIT_INPUT:
             self._matcher.remark(f"{CONF_KEY} is not used: the task has approvers, and asking needs Airflow 3.3.")
             return []
         return found
 
     def needs_approval(self, found: Sequence[Match]) -> bool:
-        """Anyone who can trigger a run can write its conf. A task can ask only once, so a plan's request may serve."""
+        """Others can write a run's conf or a task's state. A task can ask only once, so a plan's request may serve."""
         is_asked_anyway = self._own.mode == "ask" and all(match.offer.remedy.name in PLANNED for match in found)
-        return bool(found and self._task.approvers) and self._matcher.chosen.via == "conf" and not is_asked_anyway
+        return bool(found and self._task.approvers) and not (self._matcher.chosen.is_by_approver or is_asked_anyway)
 
     def take(self, found: Sequence[Match]) -> list[Decision]:
         offered_under, decisions = self.policy, []
@@ -87,6 +94,7 @@ class Remedies:
                 "remedy": offer.refusal.remedies.index(offer.remedy),
                 "conf": offer.conf,
                 "barred": offer.barred,
+                "tables": offer.tables,
                 "approvers": [{key: str(user[key]) for key in ("id", "name")} for user in self._task.approvers or ()],
             }
             for offer in self._matcher.offers

@@ -12,17 +12,26 @@ from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import HealRun
 from airflow_dlt_lineage.provider.operators.arguments import Source
 from airflow_dlt_lineage.provider.operators.decisions import Decisions
+from airflow_dlt_lineage.provider.remedies.row_counts import RowCounts
+
+_NOT_EXTRACTED = "This run loaded the batch that was waiting, and did not read the source. The next run reads it."
 
 
 def load_again(
-    load: Callable[..., HealRun], source: Source, error: UnhealableError, decisions: Decisions, place: str, dataset: str
+    load: Callable[..., HealRun],
+    source: Source,
+    error: UnhealableError,
+    decisions: Decisions,
+    place: str,
+    dataset: str,
+    pipeline: Any,
 ) -> HealRun:
     """``load`` takes arguments of ``run_load``, and has just raised ``error``."""
     notices: tuple[Notice, ...] = ()
     refused: UnhealableError | None = error
     while True:
         if refused:
-            decisions.resolve(refused, place, dataset)
+            decisions.resolve(refused, place, dataset, RowCounts(pipeline))
         remedies = decisions.remedies
         assert remedies
         # Settings that were chosen for a load that waits do not reach the rows that are extracted after it.
@@ -37,6 +46,10 @@ def load_again(
         notices, refused = (*notices, *run.notices), None
         if not (source.is_held_back and source.was_asked):
             return replace(run, notices=notices)
+        if remedies.is_by_conf and (run.earlier_loads or run.load_ids):
+            # Such a run is triggered to put the batch right. A source with no cursor would send the same rows again.
+            decisions.remark(_NOT_EXTRACTED)
+            return replace(run, notices=notices)
         remedies.lapse()
 
 
@@ -44,7 +57,16 @@ def _check(data: Any, extracted: list[Any], *, refreshes: bool) -> None:
     spent = [iterator for earlier in extracted for iterator in iterators_in(earlier)]
     if any(iterator is earlier for iterator in iterators_in(data) for earlier in spent):
         cause = "The remedy needs the source to be read again, and this try has used up an iterator in it."
-        raise UnhealableError(Refusal(cause, "Put the remedy into the DAG, or let the source make its iterators."))
+        raise UnhealableError(
+            Refusal(
+                cause, "In the DAG file, add the remedy to the task, or create the iterator inside the source function."
+            )
+        )
     if refreshes and len(resources_in(data)) > 1:
         cause = "A refresh would drop the tables of every resource of this task, and it was chosen for one."
-        raise UnhealableError(Refusal(cause, "Run that resource alone, with source_resources and refresh."))
+        raise UnhealableError(
+            Refusal(
+                cause,
+                'In the DAG file, run that resource alone once, with source_resources and refresh="drop_resources".',
+            )
+        )

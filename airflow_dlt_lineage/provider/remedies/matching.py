@@ -11,6 +11,8 @@ from airflow_dlt_lineage.provider.operators.state import CONF_KEY, TaskState
 from airflow_dlt_lineage.provider.remedies import blanks
 from airflow_dlt_lineage.provider.remedies.choices import Choice, Chosen, UnusableChoice, chosen_for
 from airflow_dlt_lineage.provider.remedies.offers import Offer, offers_of
+from airflow_dlt_lineage.provider.remedies.row_counts import CountRows
+from airflow_dlt_lineage.provider.reporting import model
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
 
 #: Arguments that decide where a dlt task loads.
@@ -34,27 +36,31 @@ class Matcher:
         #: Those whose remedies are in effect.
         self.answered: list[Refusal] = []
         try:
-            self.chosen = chosen_for(context, state)
+            self.chosen = chosen_for(task, context, state)
         except UnusableChoice as why:
             self.chosen = Chosen()
             self.remark(str(why))
 
-    def match(self, error: UnhealableError, policy: HealPolicy, place: str, dataset: str | None) -> list[Match]:
+    def match(
+        self, error: UnhealableError, policy: HealPolicy, place: str, dataset: str | None, count_rows: CountRows | None
+    ) -> list[Match]:
         """One for each refusal, or none: a plan of which one part is refused alters nothing."""
         allowed = self._task.allow_remedies
-        offered = {r: list(offers_of(r, policy, allowed, place, error.load_ids)) for r in error.refusals}
+        offered = {r: list(offers_of(r, policy, allowed, place, error.load_ids, count_rows)) for r in error.refusals}
         subjects = set(map(_subject, offered))
         earlier = [offer for offer in self.offers if _subject(offer.refusal) not in subjects]
         self.offers = [*earlier, *(offer for offers in offered.values() for offer in offers)]
         if subjects & set(map(_subject, self.answered)):
-            self.remark("The remedy was carried out, and the load is refused as before.")
+            self.remark("What was chosen was done, and the load stopped for the same reason as before.")
             return []
         found = [match for offers in offered.values() if (match := self._one_of(offers, dataset))]
         if found and len(found) < len(offered):
-            self.remark("Nothing that was chosen is used, because not every refusal has a remedy chosen.")
+            self.remark(
+                "Nothing that was chosen is used, because not every refusal has a remedy chosen. Choose one for each."
+            )
             return []
         if len({match.offer.remedy.name for match in found} & set(ON_PENDING)) > 1:
-            self.remark("Nothing that was chosen is used: it says two different things of the load that waits.")
+            self.remark("Nothing that was chosen is used: it asks for two different things for the failed batch.")
             return []
         return found
 
@@ -67,7 +73,7 @@ class Matcher:
         """Why what was chosen had no effect."""
         unused = [choice for position, choice in enumerate(self.chosen.choices) if position not in self._used]
         if self.chosen.via == "page":
-            text = "{} was chosen for a refusal that has changed since, so it changed nothing."
+            text = "{} was chosen for a problem that has changed or gone since, so it changed nothing."
         else:
             text = f"The {CONF_KEY} {{}} matches no refusal of this task, so it changed nothing."
         return [*self._remarks, *(text.format(f'"{choice}"') for choice in unused)]
@@ -81,9 +87,12 @@ class Matcher:
         (choice, offer), *others = pairs.values()
         try:
             self._check(choice, offer, others)
-            cause = scrubbed(offer.refusal.cause) or ""
+            refusal = model.Refusal(**offer.refusal.edited(lambda text: scrubbed(text) or "").to_dict())
+            remedy = refusal.remedies[offer.refusal.remedies.index(offer.remedy)]
+            tables = [model.TableRows(**table) for table in offer.tables]
+            chosen = blanks.describe_choice(offer.column or None, choice.value, refusal, remedy, tables)
             who = {"via": self.chosen.via, "by": self.chosen.by, "at": self.chosen.at}
-            return Match(offer, blanks.describe_choice(offer.conf, choice.value, cause, offer.remedy) | who)
+            return Match(offer, chosen.model_dump() | who)
         except ValueError as why:
             self.remark(f'"{choice}" is not used: {why}.')
             return None

@@ -4,15 +4,18 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from airflow_dlt_lineage.model.policy import REMEDIES, HealPolicy, last_part, names_column
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.provider.remedies.row_counts import CountRows
 
 #: Ids, times and counts, which differ between two tries that are refused alike.
 _VARIES = re.compile(r"[\w,-]*\d[\w,-]*")
+#: These may lose something, and are allowed by default: they are the usual answers to their refusals.
+_USUAL = ("set_aside", "replace_rows", "add_rows", "only_mine", "all_rows")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Offer:
     remedy: Remedy
     #: Why it may not be chosen.
     barred: str | None
+    #: The ``name`` and ``rows`` of each table that it would rewrite, drop or delete from.
+    tables: list[dict[str, Any]] = field(default_factory=list, compare=False)
 
     @property
     def column(self) -> str:
@@ -38,7 +43,12 @@ class Offer:
 
 
 def offers_of(
-    refusal: Refusal, policy: HealPolicy, allowed: Collection[str] | None, place: str, load_ids: Sequence[str]
+    refusal: Refusal,
+    policy: HealPolicy,
+    allowed: Collection[str] | None,
+    place: str,
+    load_ids: Sequence[str],
+    count_rows: CountRows | None = None,
 ) -> Iterator[Offer]:
     for remedy in (remedy for remedy in refusal.remedies if remedy.name in REMEDIES):
         # A setting is about the tables, and an action about the load that waits.
@@ -47,10 +57,13 @@ def offers_of(
             subject = ()
         facts = [place, refusal.code, refusal.table, refusal.column, _VARIES.sub("", refusal.cause), remedy.name]
         digest = hashlib.sha256(json.dumps([*facts, subject, remedy.policy.get("rename_columns")]).encode())
-        yield Offer(digest.hexdigest()[:12], refusal, remedy, _barred(refusal, remedy, policy, allowed))
+        barred = why_barred(refusal, remedy, policy, allowed)
+        tables = count_rows(refusal, remedy) if count_rows and not barred else []
+        yield Offer(digest.hexdigest()[:12], refusal, remedy, barred, tables)
 
 
-def _barred(refusal: Refusal, remedy: Remedy, policy: HealPolicy, allowed: Collection[str] | None) -> str | None:
+def why_barred(refusal: Refusal, remedy: Remedy, policy: HealPolicy, allowed: Collection[str] | None) -> str | None:
+    """The one rule for the tab, for ``dlt_remedy`` and for ``dlt_pending``."""
     dataset, _, name = (refusal.table or "").rpartition(".")
     is_protected = names_column(policy.protect_columns, TableRef(dataset, name), refusal.column or "")
     if policy.mode == "dry_run":
@@ -59,8 +72,8 @@ def _barred(refusal: Refusal, remedy: Remedy, policy: HealPolicy, allowed: Colle
         return "the policy says drop_not_null=False"
     if (remedy.policy and refusal.column and is_protected) or (remedy.name == "refresh" and policy.protect_columns):
         return "the policy has protect_columns"
-    if allowed is None and remedy.loses:
-        return f'it can lose data, and the task\'s allow_remedies does not list "{remedy.name}"'
+    if allowed is None and remedy.loses and remedy.name not in _USUAL:
+        return f'it can lose or double data, and the task\'s allow_remedies does not list "{remedy.name}"'
     if allowed is not None and remedy.name not in allowed:
         return f'the task\'s allow_remedies does not list "{remedy.name}"'
     return None

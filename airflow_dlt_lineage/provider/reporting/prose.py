@@ -4,154 +4,149 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from airflow_dlt_lineage.model.refusal import Remedy
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.refusal import risk_of
+from airflow_dlt_lineage.provider.reporting import wording
+from airflow_dlt_lineage.provider.reporting.model import Chosen, Heal, Offer, Plan, Report
+from airflow_dlt_lineage.provider.reporting.wording import count
 
 _SHOWN = 20
 _HEADLINES = {
-    "loaded": "Loaded, with no change of ours to the schema",
-    "healed": "Healed the schema and loaded",
+    "loaded": "Loaded {rows}",
+    "healed": "Healed the schema and loaded {rows}",
     "refused": "Stopped: no retry can help",
     "dry_run": "Dry run: stopped before altering or loading anything",
     "awaiting_approval": "Waiting for approval under Browse > Required Actions",
-    "rejected": "Stopped: the plan was not approved",
+    "rejected": "Stopped: the change was not approved",
     "failed": "Failed: a retry may help",
 }
-_CAUSES = 3
-_SOURCE_CHANGES = {
-    "add_column": "the source brings {column}, which {table} lacked",
-    "amend_request": "the job's schema was stricter about {column} than its rows or {table}",
-    "backfill": "the source now gives nested rows a root key ({column}), which the stored rows of {table} lacked",
-    "convert": "the source now gives {column} of {table} as {after}, not {before}",
-    "create_table": "the source loads {table}, which had been dropped",
-    "drop_not_null": "the source now allows NULL in {column}, or leaves it out, and {table} required it",
-    "fill": "the source brings {column}, in which stored rows of {table} had no value",
-    "rename": "the source now has a column of {table} under the name {column}",
-    "widen": "the source now declares {column} of {table} as {after}, not {before}",
-}
 
 
-def lines(report: dict[str, Any]) -> Iterator[str]:
+def lines(report: Report) -> Iterator[str]:
     """All but the refusals. Airflow folds the SQL, which is long, into a group."""
-    if not report["refusals"]:
+    if not report.refusals:
         yield _headline(report)
-    for heal in report["heals"]:
-        if heal["try_number"] != report["try_number"]:
-            yield f"Try {heal['try_number']} had already healed the schema ({len(heal['changes'])} changes)."
-        else:
+    for heal in report.heals:
+        if heal.try_number == report.try_number:
             yield from heal_lines(heal)
-    yield from report["remarks"] if not report["refusals"] else ()
-    if approval := report["approval"]:
-        yield f"Approved by {approval['by']} at {approval['at']}"
-    if (error := report["error"]) and not any(error in refusal["cause"] for refusal in report["refusals"]):
-        yield f"Cause: {error}"
-    if report["plan"]:
-        yield from _plan(report["plan"], "SQL that did not run")
-    if tables := report["tables"]:
-        counted = (t["name"] if t["rows"] is None else f"{t['name']} ({t['rows']} rows)" for t in tables)
-        yield f"Loaded: {', '.join(counted)}"
+        else:
+            yield f"Try {heal.try_number} had already {wording.what_was_fixed(heal)}"
+    yield from report.remarks if not report.refusals else ()
+    if report.approval:
+        yield f"Approved by {report.approval.by} at {report.approval.at}"
+    if report.error and not any(report.error in refusal.cause for refusal in report.refusals):
+        yield f"Cause: {report.error}"
+    if report.sql_that_ran:
+        yield from _group("SQL that ran before the schema change failed", report.sql_that_ran)
+    if report.plan:
+        yield from _plan(report.plan, "SQL that did not run", but=report.sql_that_ran or ())
+        yield from (f"Warning: {warning}" for warning in report.plan.warnings)
+    yield from map(wording.what_was_loaded, report.loaded)
 
 
-def heal_lines(heal: dict[str, Any], *, applied: bool = True) -> Iterator[str]:
-    yield f"Cause: {heal['trigger'] or what_changed(heal['changes'])}"
+def heal_lines(described: Heal | Mapping[str, Any], *, applied: bool = True) -> Iterator[str]:
+    heal = Heal.model_validate(described)
+    if applied:
+        yield f"Fixed: {wording.what_was_fixed(heal)}"
+    yield f"Cause: {heal.trigger or wording.what_changed(heal.changes)}"
     yield from _plan(heal, "SQL that ran" if applied else "SQL that did not run")
-    for backfill in heal["backfills"]:
-        yield f"Backfilled: {_table(backfill)}, {backfill['rows_backfilled']} rows, {backfill['orphans']} orphans"
-    for fill in heal.get("fills", ()):
-        yield f"Filled: {_table(fill)}.{fill['column']}, {fill['rows']} rows"
-    for backup in heal.get("backups", ()):
-        yield f"Backup: {backup['name']} has {backup['table']} as it was, for {backup['days']} days. To put it back:"
-        yield f"    {backup['restore_sql']};"
+    for done in heal.backfills:
+        total = count(done.rows_backfilled + done.orphans, "nested row")
+        orphans = f"; the other {done.orphans:,} had no parent row" if done.orphans else ""
+        yield f"Linked {done.rows_backfilled:,} of {total} in {done.dataset}.{done.table} to their root row{orphans}."
+    for fill in heal.fills:
+        yield f"Filled {fill.column} in {count(fill.rows, 'row')} of {fill.dataset}.{fill.table}."
+    for backup in heal.backups:
+        yield f"Backup: {backup.name} has {backup.table} as it was, for {backup.days} days. To put it back:"
+        yield f"    {backup.restore_sql};"
 
 
-def refusal_text(report: dict[str, Any]) -> str:
+def refusal_text(report: Report, *, has_tab: bool = True, task_id: str | None = None) -> str:
     """What happened, what was and was not changed, and the choices. ``explain`` reads this back."""
     text = [_headline(report)]
-    for position, refusal in enumerate(report["refusals"][:_SHOWN]):
-        place = ", ".join(f"{what} {refusal[what]}" for what in ("table", "column") if refusal[what])
-        text.append(f"Problem: {place}{': ' if place else ''}{refusal['cause']}")
+    for position, refusal in enumerate(report.refusals[:_SHOWN]):
+        place = ", ".join(f"{what} {name}" for what in ("table", "column") if (name := getattr(refusal, what)))
+        text.append(f"Problem: {place}{': ' if place else ''}{refusal.cause}")
         if position == 0:
-            text.append(f"Changed: {_changed(report)}")
+            text.append(f"Changed: {wording.state_of_tables(report)}")
         text.append("What to do:")
-        for number, remedy in enumerate(refusal["remedies"], 1):
-            text += [f"  {number}. {Remedy(**remedy)}", *(f"       {statement};" for statement in remedy["sql"])]
-    if more := len(report["refusals"][_SHOWN:]):
+        for number, remedy in enumerate(refusal.remedies):
+            offer = report.offer(position, number)
+            is_open = offer and not offer.barred
+            parts = [
+                advice.without_on_pending(remedy.summary) if is_open else remedy.summary,
+                wording.removal(remedy.name, offer.tables) if offer else "",
+                risk_of(remedy.loses),
+            ]
+            text += [f"  {number + 1}. {' '.join(filter(None, parts))}", *(f"       {sql};" for sql in remedy.sql)]
+    if more := len(report.refusals[_SHOWN:]):
         text.append(f"… and {more} more.")
-    return "\n".join([*text, *report["remarks"], *_confs(report)])
+    return "\n".join([*text, *report.remarks, *_how_to_choose(report, has_tab, task_id)])
 
 
-def _confs(report: dict[str, Any]) -> Iterator[str]:
-    """Each is whole: it has a remedy for every refusal."""
-    by_refusal: dict[int, list[dict[str, Any]]] = {}
-    for offer in (offer for offer in report["offers"] if not offer["barred"]):
-        by_refusal.setdefault(offer["refusal"], []).append(offer["conf"])
-    if not by_refusal or set(range(len(report["refusals"]))) - by_refusal.keys() - set(report["after_remedy"]):
+def _how_to_choose(report: Report, has_tab: bool, task_id: str | None) -> Iterator[str]:
+    if not report.has_choices:
         return
-    first = {position: confs[0] for position, confs in by_refusal.items()}
-    others = (first | {position: conf} for position, confs in by_refusal.items() for conf in confs[1:])
-    lines = [list(chosen.values()) for chosen in (first, *others)][:_SHOWN]
-    yield f"With no deploy: trigger a run with {'this conf' if len(lines) == 1 else 'one of these confs'}."
-    for line in lines:
-        yield f"  {json.dumps({'dlt_remedy': line if len(line) > 1 else line[0]}, ensure_ascii=False)}"
+    by_refusal = [offers for position in range(len(report.refusals)) if (offers := report.open_offers(position))]
+    # Each conf is whole: it has a remedy for every refusal. Extracting again answers all of them at once.
+    others = [[offer for offer in offers if offer.conf.name != "set_aside"] for offers in by_refusal]
+    confs: list[dict[str, Any]] = []
+    if all(others):
+        first = [offers[0] for offers in others]
+        variants = ([*first[:n], offer, *first[n + 1 :]] for n, offers in enumerate(others) for offer in offers[1:])
+        confs += [_conf(chosen) for chosen in (first, *variants)][:_SHOWN]
+    if all(any(offer.conf.name == "set_aside" for offer in offers) for offers in by_refusal):
+        confs.append({"dlt_pending": {task_id: "set_aside"} if task_id else "set_aside"})
+    if has_tab:
+        yield "To choose, open this task's Schema heals tab. No deploy is needed."
+    if not confs:
+        return
+    which = "this conf" if len(confs) == 1 else "one of these confs"
+    yield f"{'Or trigger' if has_tab else 'To choose with no deploy, trigger'} a new run with {which}:"
+    yield from (f"  {json.dumps(conf, ensure_ascii=False)}" for conf in confs)
     # Airflow appends its own fields to a message's last line, so that must not be one to paste.
-    blank = "Put your value in place of null. " if any("value" in conf for line in lines for conf in line) else ""
-    yield f"{blank}It holds for this refusal only. Keep the rest of this run's conf."
-    yield "A new run also reads the source again, and appends again what no cursor or key holds back."
+    has_blank = any(offer.conf.name == "fill" for offers in others for offer in offers) and all(others)
+    yield f"{'Put your value in place of null. ' * has_blank}Keep the rest of this run's conf."
 
 
-def choice_line(chosen: dict[str, Any]) -> str:
-    what = " ".join(filter(None, (chosen["name"], chosen["column"])))
-    value = "" if chosen["value"] is None else f" with {chosen['value']!r}"
-    where = "on the page" if chosen["via"] == "page" else "in the run's conf"
-    who = "".join(f" {word} {chosen[word]}" for word in ("by", "at") if chosen[word])
-    loses = f" This loses {chosen['loses']}." if chosen["loses"] else ""
-    line = f" To have it in the DAG: {chosen['line']}" if chosen["line"] else ""
-    return f"Remedy: {what}{value}, chosen {where}{who}.{loses}{line}"
+def _conf(offers: Sequence[Offer]) -> dict[str, Any]:
+    confs = [conf_of(offer) for offer in offers]
+    return {"dlt_remedy": confs if len(confs) > 1 else confs[0]}
 
 
-def what_changed(changes: Sequence[Mapping[str, Any]]) -> str:
-    """Why a heal was needed that no error led to."""
-    found: dict[tuple[str, Any], list[Mapping[str, Any]]] = {}
-    explained = {(c["table"], c["column"]) for c in changes if c["kind"] in ("backfill", "fill", "rename")}
-    for change in (change for change in changes if change["kind"] in _SOURCE_CHANGES):
-        if change["kind"] != "add_column" or (change["table"], change["column"]) not in explained:
-            found.setdefault((change["kind"], change["column"]), []).append(change)
-    texts = []
-    for (kind, _), same in list(found.items())[:_CAUSES]:
-        tables = list(dict.fromkeys(change["table"] for change in same))
-        where = tables[0] if len(tables) == 1 else f"{len(tables)} tables"
-        texts.append(_SOURCE_CHANGES[kind].format_map({**same[0], "table": where}))
-    more = [f"and {len(found) - _CAUSES} more"] if len(found) > _CAUSES else []
-    return f"{'; '.join(texts + more) or 'the tables differed from what the load needs'}."
+def conf_of(offer: Offer) -> dict[str, Any]:
+    return offer.conf.model_dump(exclude_none=True) | ({"value": None} if offer.conf.name == "fill" else {})
 
 
-def _headline(report: dict[str, Any]) -> str:
-    where = f" (pipeline {report['pipeline']}, dataset {report['dataset']})" if report["pipeline"] else ""
-    return f"== {_HEADLINES[report['outcome']]}{where}"
+def choice_line(described: Chosen | Mapping[str, Any]) -> str:
+    chosen = Chosen.model_validate(described)
+    what = " ".join(filter(None, (chosen.name, chosen.column)))
+    value = "" if chosen.value is None else f" with {chosen.value!r}"
+    parts = [
+        f"Remedy: {what}{value}.",
+        f"{wording.chooser(chosen)}{f' at {chosen.at}' if chosen.at else ''}.",
+        wording.removal(chosen.name, chosen.tables),
+        risk_of(chosen.loses),
+        f"To make it permanent, add to the task: {chosen.line}" if chosen.line else "",
+    ]
+    return " ".join(filter(None, parts))
 
 
-def _changed(report: dict[str, Any]) -> str:
-    tables = ", ".join(dict.fromkeys(_table(change) for heal in report["heals"] for change in heal["changes"]))
-    if any(refusal["code"] == "heal_failed" for refusal in report["refusals"]):
-        schema = "A heal was begun and not finished."
-    else:
-        schema = f"A heal altered {tables}, and that stays." if tables else "No heal altered any table."
-    work = f"The {'load' if report['pipeline'] else 'job'} did not complete"
-    if partial := report["incomplete_tables"]:
-        return f"{schema} {work}, and until it does these tables are incomplete: {', '.join(partial)}."
-    return f"{schema} {work}."
+def _headline(report: Report) -> str:
+    where = f" (pipeline {report.pipeline}, dataset {report.dataset})" if report.pipeline else ""
+    rows = "the batch" if report.rows is None else count(report.rows, "row") if report.rows else "no new rows"
+    return f"== {_HEADLINES[report.outcome].format(rows=rows)}{where}"
 
 
-def _plan(plan: dict[str, Any], title: str) -> Iterator[str]:
-    for change in plan["changes"]:
-        column = f".{change['column']}" if change["column"] else ""
-        yield f"Difference: {_table(change)}{column}: {change['before']} -> {change['after']}"
-    if "notices" not in plan:  # those of a heal are logged as it is made
-        yield from (f"Warning: {warning}" for warning in plan["warnings"])
-    if plan["sql"]:
+def _plan(plan: Plan, title: str, but: Sequence[str] = ()) -> Iterator[str]:
+    for change in plan.changes:
+        column = f".{change.column}" if change.column else ""
+        yield f"Difference: {change.dataset}.{change.table}{column}: {change.before} -> {change.after}"
+    yield from _group(title, [statement for statement in plan.statements if statement not in but])
+
+
+def _group(title: str, statements: Sequence[str]) -> Iterator[str]:
+    if statements:
         yield f"::group::{title}"
-        yield from (f"{statement};" for statement in plan["sql"])
+        yield from (f"{statement};" for statement in statements)
         yield "::endgroup::"
-
-
-def _table(entry: dict[str, Any]) -> str:
-    return f"{entry['dataset']}.{entry['table']}"

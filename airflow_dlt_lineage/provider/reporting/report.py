@@ -1,4 +1,4 @@
-"""A try's result as bounded JSON with no secrets. The log, the XCom, the links and the lineage all read it."""
+"""Makes the report of a try from its heals and its error, as bounded JSON with no secrets."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_dlt_lineage.diagnosis import redact
-from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.errors import UnhealableError, sql_that_ran
 from airflow_dlt_lineage.model.changes import Backfill, Change
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.reporting.model import Report
 
-FORMAT_VERSION = 1
 MAX_BYTES = 48_000
 
 
@@ -29,26 +29,11 @@ def scrubbed(text: str | None) -> str | None:
 def build(
     outcome: str, heals: Sequence[dict[str, Any]], notices: Sequence[Notice] = (), **facts: Any
 ) -> dict[str, Any]:
-    """Every report has the same keys, whichever operator it is from. ``facts`` are those that it can fill."""
+    """``facts`` are the fields of ``Report`` that the operator can fill."""
     of_heals = [notice for heal in heals for notice in heal.get("notices", ())]
-    return {
-        "format_version": FORMAT_VERSION,
-        "outcome": outcome,
-        "at": now(),
-        **dict.fromkeys(("try_number", "pipeline", "destination", "dataset", "approval", "error", "plan")),
-        "load_ids": [],
-        "tables": [],
-        "heals": list(heals),
-        "notices": [*of_heals, *(notice for notice in map(describe_notice, notices) if notice not in of_heals)],
-        "refusals": [],
-        "offers": [],
-        "after_remedy": [],
-        "chosen": [],
-        "remarks": [],
-        "already_applied": False,
-        "incomplete_tables": [],
-        "truncated": False,
-    } | facts
+    all_notices = [*of_heals, *(notice for notice in map(describe_notice, notices) if notice not in of_heals)]
+    parts = {"outcome": outcome, "at": now(), "heals": heals, "notices": all_notices} | facts
+    return Report.model_validate(parts).model_dump(mode="json")
 
 
 def last_event(report: dict[str, Any]) -> dict[str, Any] | None:
@@ -57,7 +42,7 @@ def last_event(report: dict[str, Any]) -> dict[str, Any] | None:
     event = report | {"heals": [], "notices": [notice for notice in report["notices"] if notice not in of_heals]}
     if report["outcome"] not in ("loaded", "healed"):
         return None if report["outcome"] == "rejected" else event
-    is_news = event["notices"] or report["already_applied"]
+    is_news = event["notices"] or report["already_applied"] or report["remarks"]
     return event | {"outcome": "loaded", "chosen": [], "approval": None} if is_news else None
 
 
@@ -118,6 +103,7 @@ def describe_error(error: UnhealableError, parents: Mapping[str, str]) -> dict[s
         "plan": describe_plan(error.plan, parents) if error.plan else None,
         "refusals": [refusal.edited(lambda text: scrubbed(text) or "").to_dict() for refusal in error.refusals],
         "incomplete_tables": list(error.incomplete_tables),
+        "sql_that_ran": sql_that_ran(error),
     }
 
 

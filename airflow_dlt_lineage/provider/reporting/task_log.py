@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting import prose
+from airflow_dlt_lineage.provider.reporting.model import Report
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
 
 log = logging.getLogger(__name__)
@@ -18,13 +19,14 @@ _MARK = "is_told_in_full"
 def write(report: dict[str, Any]) -> None:
     """All but the refusals, which :func:`fail` tells."""
     is_well = report["outcome"] in ("loaded", "healed", "awaiting_approval")
-    for line in prose.lines(report):
+    for line in prose.lines(Report.model_validate(report)):
         log.log(logging.INFO if is_well else logging.WARNING, "%s", line)
 
 
-def fail(report: dict[str, Any]) -> NoReturn:
+def fail(report: dict[str, Any], task_id: str | None = None) -> NoReturn:
     """Fails the task with no retry. The refusal is the exception's text, which Airflow logs and gives to callbacks."""
-    error = compat.AirflowFailException(scrubbed(prose.refusal_text(report)))
+    text = prose.refusal_text(Report.model_validate(report), has_tab=compat.CAN_KEEP_STATE, task_id=task_id)
+    error = compat.AirflowFailException(scrubbed(text))
     setattr(error, _MARK, True)
     if compat.VERSION >= (3, 0):  # Airflow 2 prints an exception's text below its traceback, and Airflow 3 above
         import structlog

@@ -3,34 +3,47 @@
 from typing import Any
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
-from airflow.api_fastapi.core_api.security import requires_access_dag
-from airflow.configuration import conf
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from fastapi import HTTPException, Request
 from itsdangerous import BadData, URLSafeTimedSerializer
 
+from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.ui import airflow_db
 from airflow_dlt_lineage.provider.ui.entries import Entry
+from airflow_dlt_lineage.provider.ui.plugin import unsupported
 
 _TICKET_SECONDS = 3600
 
 
-def may_read(request: Request, user: Any, dag_id: str) -> bool:
-    entities = (None, DagAccessEntity.TASK_INSTANCE, DagAccessEntity.XCOM)
-    return all(_may(request, user, "GET", entity, dag_id) for entity in entities)
+def readable(user: Any, dag_ids: list[str]) -> list[str]:
+    entities, teams = (None, DagAccessEntity.TASK_INSTANCE, DagAccessEntity.XCOM), airflow_db.teams_of(dag_ids)
+    return [name for name in dag_ids if all(_may(user, "GET", entity, name, teams) for entity in entities)]
 
 
-def require_reader(request: Request, user: Any, dag_id: str) -> None:
-    if not may_read(request, user, dag_id):
+def require_reader(user: Any, dag_id: str) -> None:
+    if not readable(user, [dag_id]):
         raise HTTPException(403, "You do not have access to the task instances and XComs of this DAG.")
 
 
-def why_not_choose(request: Request, user: Any, dag_id: str, refused: Entry | None) -> str | None:
-    if not _may(request, user, "PUT", DagAccessEntity.TASK_INSTANCE, dag_id):
-        return "Choosing a remedy needs the right to edit this DAG's task instances."
+def why_not_clear(user: Any, dag_id: str) -> str | None:
+    if not _may(user, "PUT", DagAccessEntity.TASK_INSTANCE, dag_id, airflow_db.teams_of([dag_id])):
+        return "Putting this right needs the right to edit this DAG's task instances. Ask someone who can clear tasks."
+    missing = airflow_db.missing_to_clear() if compat.CAN_KEEP_STATE else None
+    return missing and unsupported("run a task again from this page", missing)
+
+
+def approvers_of(refused: Entry | None) -> dict[str, str]:
+    """Their names, by id."""
     offers = refused.report.offers if refused and refused.report else []
-    names = {approver.id: approver.name for offer in offers for approver in offer.approvers}
+    return {approver.id: approver.name for offer in offers for approver in offer.approvers}
+
+
+def why_not_choose(user: Any, dag_id: str, refused: Entry | None) -> str | None:
+    if denial := why_not_clear(user, dag_id):
+        return denial
+    names = approvers_of(refused)
     if names and not get_auth_manager().is_authorized_hitl_task(assigned_users=set(names), user=user):
-        return f"Only this task's approvers may choose a remedy: {', '.join(names.values())}."
+        return f"Only this task's approvers may choose: {', '.join(names.values())}."
     return None
 
 
@@ -49,16 +62,15 @@ def read_ticket(user: Any, text: str) -> dict[str, Any]:
     try:
         return _signer(user).loads(text, max_age=_TICKET_SECONDS)
     except BadData:
-        raise HTTPException(403, "This plan was not shown to you within the last hour. Choose again.") from None
+        raise HTTPException(
+            403, "This page is over an hour old, or was not shown to you. Nothing was changed."
+        ) from None
 
 
 def _signer(user: Any) -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(conf.get_mandatory_value("api", "secret_key"), salt=f"schema-heals {user.get_id()}")
+    return URLSafeTimedSerializer(compat.secret_key(), salt=f"schema-heals {user.get_id()}")
 
 
-def _may(request: Request, user: Any, method: Any, entity: DagAccessEntity | None, dag_id: str) -> bool:
-    try:
-        requires_access_dag(method, entity, dag_id)(request, user)
-    except HTTPException:
-        return False
-    return True
+def _may(user: Any, method: Any, entity: DagAccessEntity | None, dag_id: str, teams: dict[str, str | None]) -> bool:
+    details = DagDetails(id=dag_id, team_name=teams.get(dag_id))
+    return get_auth_manager().is_authorized_dag(method=method, access_entity=entity, details=details, user=user)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from airflow_dlt_lineage.provider.ui.entries import Backfill, Heal, Plan
+from airflow_dlt_lineage.provider.reporting.model import Backfill, Heal, Plan
 
 
 @dataclass

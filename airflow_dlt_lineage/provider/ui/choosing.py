@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_dlt_lineage.model.refusal import Remedy
+from airflow_dlt_lineage.model.policy import last_part
 from airflow_dlt_lineage.provider.remedies.blanks import describe_choice
-from airflow_dlt_lineage.provider.ui.entries import Change, Report
+from airflow_dlt_lineage.provider.reporting.model import Change, Chosen, Report
 
 MAX_VALUE = 1000
 
@@ -16,7 +16,7 @@ class Picked:
     #: As in a run's conf.
     choices: list[dict[str, Any]]
     #: As in a report.
-    described: list[dict[str, Any]]
+    described: list[Chosen]
     #: What the task's own policy changes along with them.
     other_changes: list[Change]
 
@@ -25,20 +25,21 @@ def picked(report: Report, form: Mapping[str, str]) -> Picked:
     """Raises ``ValueError`` with words for the user."""
     choices, described = [], []
     for position, refusal in enumerate(report.refusals):
-        offers = {offer.conf.refusal: offer for offer in report.open_offers(position)}
+        offers = {offer.conf.refusal: offer for offer in reversed(report.open_offers(position))}
         if not (offer := offers.get(form.get(f"remedy-{position}", ""))):
             if position in report.after_remedy:
                 continue
-            raise ValueError("Pick a remedy for each refusal.")
-        conf, remedy = offer.conf.model_dump(exclude_none=True), refusal.remedies[offer.remedy]
+            raise ValueError("Pick one choice for each problem.")
+        remedy = refusal.remedies[offer.remedy]
+        conf = offer.conf.model_dump(exclude_none=True) | {"name": remedy.name}
         value = form.get(f"value-{offer.conf.refusal}", "") if remedy.name == "fill" else None
         if value is not None and not 0 < len(value) <= MAX_VALUE:
             raise ValueError(f"Type a value for {offer.conf.column}, of {MAX_VALUE:,} characters at most.")
         try:
-            described.append(describe_choice(conf, value, refusal.cause, Remedy(**remedy.model_dump())))
+            described.append(describe_choice(offer.conf.column, value, refusal, remedy, offer.tables))
         except ValueError as error:
             raise ValueError(f"{offer.conf.column}: {error}.") from None
         choices.append(conf if value is None else conf | {"value": value})
-    refused = {((refusal.table or "").rpartition(".")[2], refusal.column) for refusal in report.refusals}
-    changes = report.plan.changes if report.plan and all(choice["line"] for choice in described) else []
+    refused = {(last_part(refusal.table or ""), refusal.column) for refusal in report.refusals}
+    changes = report.plan.changes if report.plan and all(chosen.line for chosen in described) else []
     return Picked(choices, described, [change for change in changes if (change.table, change.column) not in refused])

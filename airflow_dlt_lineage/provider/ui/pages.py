@@ -1,44 +1,29 @@
 """Renders the pages. Jinja escapes every value, and no template marks one as safe."""
 
-import json
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from airflow_dlt_lineage.provider.reporting.prose import what_changed
+from airflow_dlt_lineage.model.refusal import risk_of
+from airflow_dlt_lineage.provider.reporting import wording
+from airflow_dlt_lineage.provider.ui import cards
 from airflow_dlt_lineage.provider.ui.chains import chains
-from airflow_dlt_lineage.provider.ui.entries import OUTCOMES, Entry, Heal, Offer, Report
+from airflow_dlt_lineage.provider.ui.entries import OUTCOMES, Entry
+from airflow_dlt_lineage.provider.ui.status import RECENT, STATUSES, PipelineStatus
 
-_REMEDIES = {
-    "fill": "Give the stored rows a value",
-    "rename": "Copy the values from the old name",
-    "convert": "Convert the stored values",
-    "widen": "Widen the column",
-    "relax": "Allow NULL",
-    "allow": "Load in spite of the notice",
-    "raise_limit": "Raise the limit this once",
-    "recreate": "Create the table again, empty",
-    "refresh": "Drop the tables and load from the start",
-    "set_aside": "Set the waiting load aside",
-    "set_aside_and_delete": "Set the waiting load aside and delete its rows",
-    "trust": "Load regardless",
-}
+_BAR_WIDTH, _BAR_HEIGHT = 7, 22
 
 
 def render(page: str, **values: Any) -> str:
     return _templates.get_template(f"{page}.html").render(values)
 
 
-def _task_url(entry: Entry) -> str:
-    dag, run, task = (quote(part, safe="") for part in (entry.dag_id, entry.run_id, entry.task_id))
-    mapped = f"/mapped/{entry.map_index}" if entry.map_index >= 0 else ""
-    return f"../dags/{dag}/runs/{run}/tasks/{task}{mapped}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _task_url(task: Entry | PipelineStatus) -> str:
+    dag, run, name = (quote(part, safe="") for part in (task.dag_id, task.run_id, task.task_id))
+    mapped = f"/mapped/{task.map_index}" if task.map_index >= 0 else ""
+    return f"../dags/{dag}/runs/{run}/tasks/{name}{mapped}"
 
 
 def _gist(entry: Entry) -> str:
@@ -47,32 +32,45 @@ def _gist(entry: Entry) -> str:
         return entry.unreadable or ""
     if entry.outcome == "chosen":
         by = next((f", by {chosen.by}" for chosen in report.chosen if chosen.by), "")
-        return "; ".join(f"{chosen.name} {chosen.column or ''}".strip() for chosen in report.chosen) + by
+        return "; ".join(map(wording.choice, report.chosen)) + by
     if entry.outcome == "approved" and report.approval:
         return f"by {report.approval.by}"
-    if report.refusals and not report.proposal:
-        first = report.refusals[0]
-        return ".".join(filter(None, (first.table, first.column))) or first.cause
-    if not report.changes:
-        return report.error or ", ".join(dict.fromkeys(notice.table for notice in report.notices))
-    columns = list(dict.fromkeys(change.column for change in report.changes if change.column))
-    tables = list(dict.fromkeys(change.table for change in report.changes))
-    where = tables[0] if len(tables) == 1 else _count(len(tables), "table")
-    what = ", ".join(columns) if len(columns) <= 2 else _count(len(columns), "column")
-    rows = sum(heal.rows_backfilled for heal in report.heals)
-    filled = f", {_count(rows, 'row')} filled" if rows else ""
-    return f"{what} in {where}{filled}" if what else where
+    if entry.calls_for_action:
+        return wording.cause_in_a_line(report)
+    if report.heals:
+        fixed = " ".join(map(wording.what_was_fixed, report.heals))
+        return fixed[:1].upper() + fixed[1:]
+    places = (".".join(filter(None, (notice.table, notice.column))) for notice in report.notices)
+    return ", ".join(f"`{place}`" for place in dict.fromkeys(places)) or " ".join(report.remarks)
 
 
-def _cause(heal: Heal) -> str:
-    changes = [change.model_dump() for change in heal.changes]
-    return heal.trigger.removeprefix("Cause: ") if heal.trigger else what_changed(changes)
+def _bars(row: PipelineStatus) -> list[tuple[str, str]]:
+    """The chart of rows in recent runs, newest at the right: for each kind of bar, its class and SVG path."""
+    most = max((run.rows or 0 for run in row.recent_runs), default=0) or 1
+    paths: dict[str, str] = {}
+    for place, run in enumerate(row.recent_runs, RECENT - len(row.recent_runs)):
+        kind = "stopped" if not run.succeeded else "empty" if run.rows == 0 else "rows"
+        height = max(round(_BAR_HEIGHT * (run.rows or 0) / most), 2 if kind == "empty" else 4)
+        paths[kind] = f"{paths.get(kind, '')}M{place * _BAR_WIDTH} {_BAR_HEIGHT}v-{height}h5v{height}z"
+    return list(paths.items())
 
 
-def _conf(report: Report, offer: Offer) -> str:
-    needs_value = report.refusals[offer.refusal].remedies[offer.remedy].name == "fill"
-    conf = offer.conf.model_dump(exclude_none=True) | ({"value": None} if needs_value else {})
-    return json.dumps({"dlt_remedy": conf}, ensure_ascii=False)
+def _rows_of_runs(row: PipelineStatus) -> str:
+    runs = row.recent_runs
+    return ", ".join("stopped" if not r.succeeded else "not counted" if r.rows is None else f"{r.rows:,}" for r in runs)
+
+
+def _moment(at: datetime | str | None) -> datetime | None:
+    try:
+        return (datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC) if at else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _with_code(text: str) -> list[tuple[str, bool]]:
+    """Each part, and whether it was in backticks."""
+    parts = text.split("`")
+    return [(part, bool(n % 2)) for n, part in enumerate(parts)] if len(parts) % 2 else [(text, False)]
 
 
 _templates = Environment(
@@ -83,14 +81,19 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(
+    CHART=f"0 0 {RECENT * _BAR_WIDTH} {_BAR_HEIGHT}",
     OUTCOMES=OUTCOMES,
-    REMEDIES=_REMEDIES,
-    cause=_cause,
-    conf=_conf,
+    STATUSES=STATUSES,
+    bars=_bars,
+    cards=cards,
     chains=chains,
-    count=_count,
+    count=wording.count,
     gist=_gist,
+    moment=_moment,
+    risk_of=risk_of,
+    rows_of_runs=_rows_of_runs,
     task_url=_task_url,
-    UTC=UTC,
+    with_code=_with_code,
+    wording=wording,
     zip=zip,
 )

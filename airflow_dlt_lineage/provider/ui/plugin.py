@@ -1,5 +1,6 @@
 """Puts the page into Airflow 3's UI. Airflow 2 ignores these attributes."""
 
+from functools import cache
 from typing import Any
 
 from airflow_dlt_lineage.provider import compat
@@ -12,14 +13,29 @@ _TOO_OLD = "The Schema heals page needs Airflow 3.2 or newer. Each task's log an
 
 async def _app(scope: Any, receive: Any, send: Any) -> None:
     """Every Airflow process loads plugins, and only the API server needs what this imports."""
-    if compat.CAN_SHOW_PAGE:
-        from airflow_dlt_lineage.provider.ui.app import app
+    await _page()(scope, receive, send)
 
-        await app(scope, receive, send)
-    else:
-        from starlette.responses import PlainTextResponse
 
-        await PlainTextResponse(_TOO_OLD, 501)(scope, receive, send)
+@cache
+def _page() -> Any:
+    from starlette.responses import PlainTextResponse
+
+    if not compat.CAN_SHOW_PAGE:
+        return PlainTextResponse(_TOO_OLD, 501)
+    try:
+        from airflow_dlt_lineage.provider.ui import airflow_db, app
+
+        missing = airflow_db.missing_to_read()
+    except ImportError as error:
+        missing = str(error)
+    return PlainTextResponse(unsupported("show the Schema heals page", missing), 501) if missing else app.app
+
+
+def unsupported(what: str, missing: str) -> str:
+    return (
+        f"This airflow-dlt-lineage cannot {what} on Airflow {'.'.join(map(str, compat.VERSION))}: {missing}. "
+        "Upgrade it on the API server. Loads go on, and a stopped task's log gives a conf for each choice."
+    )
 
 
 class SchemaHealsPlugin(compat.AirflowPlugin):

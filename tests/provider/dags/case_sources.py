@@ -111,3 +111,4 @@ def print_metrics():
         print(f"METRIC {name} {count} {tags['outcome']} {tags.get('kind')}")
 
     compat.stats().incr = compat.stats().timing = send
+    compat.stats().gauge = lambda name, value, tags: print(f"GAUGE {name} {value} {tags.get('dataset')}")

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.provider.operators.decisions import Decisions, outcome_
 from airflow_dlt_lineage.provider.operators.jobs import settings
 from airflow_dlt_lineage.provider.operators.state import TaskState
 from airflow_dlt_lineage.provider.reporting import prose, report, task_log
-from airflow_dlt_lineage.provider.reporting.audience import Audience
+from airflow_dlt_lineage.provider.reporting.notifiers import Notifiers
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,8 @@ XCOM_KEY = "schema_heal"
 
 class Teller:
     def __init__(self, task: Any, context: Mapping[str, Any], *, resumed: bool) -> None:
-        self._context, self._audience = context, Audience(context.get("task"), context)
+        self._context, self._notifiers = context, Notifiers(context.get("task"), context)
+        self._task = task
         self._state = TaskState(context, resumed=resumed)
         self.attempt = self._state.attempt
         self.decisions = Decisions(task, context, self._state, settings.attended(task.policy))
@@ -35,16 +36,18 @@ class Teller:
         if applied and heal.plan.changes:
             self.heals.append(report.bounded(described))
             self.decisions.healed(described, destination="bigquery")
-            self._audience.healed(described)
+            self._notifiers.healed(described)
         return report.bounded(described)
 
     def summary(self, outcome: str, *, is_done: bool = True, **details: Any) -> dict[str, Any]:
         facts = {"try_number": self.attempt.try_number, **self.decisions.facts(is_done=is_done), **details}
         full = report.build(outcome, self.heals, destination="bigquery", **facts)
         if is_done:
+            self._state.record_run(full, self._task)
+            self._notifiers.status(full)
             for remark in full["remarks"]:
                 log.warning("%s", remark)
-            if full["already_applied"]:
+            if full["already_applied"] or full["remarks"]:
                 self._state.keep(full | {"outcome": "loaded", "heals": []})
         return report.bounded(full)
 
@@ -61,8 +64,9 @@ class Teller:
         task_log.write(full | {"heals": []})  # each was logged as it was made
         if event := report.last_event(full):
             self._state.keep(event)
+        self._state.record_run(full, self._task)
         self.push(stored := report.bounded(full))
-        self._audience.ended(full, stored)
+        self._notifiers.ended(full, stored)
         if asks:
             self.decisions.wait(f"Heal the schema of {error.table}?", "execute_answered")
         task_log.fail(full)

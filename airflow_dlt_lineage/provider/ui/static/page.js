@@ -1,5 +1,4 @@
 // Makes the page behave as part of Airflow's UI, which shows it in a frame of the same origin.
-const FOLLOW_MS = 3000;
 const framed = window.parent !== window;
 
 if (framed) {
@@ -40,33 +39,48 @@ function showTimes() {
   const zone = new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "short" });
   for (const time of document.querySelectorAll("time")) {
     const at = new Date(time.dateTime);
-    time.textContent = `${clock.format(at)} ${zone.formatToParts(at).at(-1).value}`;
+    const exact = `${clock.format(at)} ${zone.formatToParts(at).at(-1).value}`;
+    time.title = exact;
+    time.textContent = "ago" in time.dataset ? ago(at) : exact;
   }
 }
 
-async function followTask() {
+const relative = new Intl.RelativeTimeFormat("en");
+
+function ago(at) {
+  const minutes = Math.floor((Date.now() - at) / 60000);
+  if (minutes < 1) return "just now";
+  if (minutes < 120) return relative.format(-minutes, "minute");
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? relative.format(-hours, "hour") : relative.format(-Math.floor(hours / 24), "day");
+}
+
+function followLater() {
   const main = document.querySelector("main[data-follows]");
-  if (!main) return;
+  if (main) setTimeout(() => follow(main), 1000 * main.dataset.every);
+}
+
+async function follow(main) {
   try {
     const answer = document.hidden ? null : await fetch(main.dataset.follows);
-    if (answer?.status === 401 || answer?.status === 403) return;
-    const fresh = answer?.ok && new DOMParser().parseFromString(await answer.text(), "text/html").querySelector("main");
-    if (fresh && fresh.dataset.version !== main.dataset.version) {
-      main.replaceWith(fresh);
-      showTimes();
-    }
+    // Someone who is signed out is told so, and not left looking at an old status.
+    const isPage = answer?.ok || answer?.status === 401 || answer?.status === 403;
+    const fresh = isPage && new DOMParser().parseFromString(await answer.text(), "text/html").querySelector("main");
+    if (fresh && fresh.dataset.version !== main.dataset.version) main.replaceWith(fresh);
+    if (answer) main.classList.toggle("offline", !fresh);
   } catch {
-    // The server may be restarting.
+    main.classList.add("offline");
   }
-  setTimeout(followTask, FOLLOW_MS);
+  showTimes();
+  followLater();
 }
 
 window.addEventListener("storage", showTimes);
 document.addEventListener("DOMContentLoaded", () => {
   showTimes();
-  setTimeout(followTask, FOLLOW_MS);
+  followLater();
 });
 document.addEventListener("input", (event) => {
-  const remedy = event.target.closest(".remedies > li");
-  if (remedy) remedy.querySelector("[type=radio]").checked = true;
+  const radio = event.target.closest(".remedies > li")?.querySelector("[type=radio]");
+  if (radio) radio.checked = true;
 });

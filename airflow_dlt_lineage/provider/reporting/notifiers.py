@@ -11,14 +11,16 @@ from typing import Any
 
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting.callbacks import listed
+from airflow_dlt_lineage.provider.reporting.model import Report
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
+from airflow_dlt_lineage.provider.reporting.run_record import SUCCESSES, Result, record_of, result_of
 
 log = logging.getLogger(__name__)
 
 _PREFIX = "dlt_lineage"
 
 
-class Audience:
+class Notifiers:
     def __init__(self, task: Any, context: Mapping[str, Any]) -> None:
         self._task, self._context = task, context
 
@@ -40,8 +42,28 @@ class Audience:
             compat.stats().timing(f"{_PREFIX}.duration", datetime.now(UTC) - started, tags=self._tags(outcome))
         for kind, count in Counter(refusal["code"] for refusal in report["refusals"]).items():
             self._count("refusals", outcome, count, kind=kind)
+        self.status(report)
         if report["refusals"]:
             self._call("on_refusal", refusal=report["refusals"][0], report=stored)
+
+    def status(self, report: dict[str, Any]) -> None:
+        """Gauges of how the pipeline stands. Nothing runs when it goes stale, so they give the times to compare."""
+        whole, now, ti = Report.model_validate(report), datetime.now(UTC).timestamp(), self._context["ti"]
+        result, record = result_of(whole), record_of(whole, self._task)
+        gauges: dict[str, float] = {}
+        if result is not Result.FAILED:
+            for name in (Result.BLOCKED, Result.PARTLY_BLOCKED, Result.WAITING):
+                gauges[f"status.{name}"] = int(result is name)
+        if result in SUCCESSES:
+            gauges["last_success"] = now
+        if result in (Result.ROWS, Result.PARTLY_BLOCKED):
+            gauges |= {"last_rows": now} | ({"stale_at": now + record.stale_after} if record.stale_after else {})
+        names = {"pipeline": record.pipeline, "dataset": record.dataset, "tenant": record.tenant}
+        tags = {"dag_id": ti.dag_id, "task_id": ti.task_id} | {name: text for name, text in names.items() if text}
+        with _harmless("A metric"):
+            for gauge, value in gauges.items():
+                compat.stats().gauge(f"{_PREFIX}.{gauge}", value, tags=tags)
+        self._count("rows_loaded", whole.outcome, record.rows or 0)
 
     def _noticed(self, notices: list[dict[str, Any]], outcome: str) -> None:
         for notice in notices:
