@@ -59,7 +59,11 @@ class Heal:
 
     @property
     def rows_backfilled(self) -> int:
-        return sum(f.rows for f in self.filled)
+        """A row that got values in several columns counts once: each table counts its most filled column."""
+        most: dict[TableRef, int] = {}
+        for filled in self.filled:
+            most[filled.table] = max(most.get(filled.table, 0), filled.rows)
+        return sum(most.values())
 
     @property
     def orphans(self) -> int:
