@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from google.cloud import bigquery
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds
+from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, following
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.bigquery_jobs.uploads import digest_of, launcher_for
 from airflow_dlt_lineage.diagnosis import Verdict, classify
@@ -25,6 +26,9 @@ from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import Heal
 
 log = logging.getLogger(__name__)
+
+#: BigQuery lets a job queue for six hours, and a script run for 24.
+_LONGEST_JOB = 30 * 3600
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ def run_job_with_heal(
     job_id: str | None = None,
     location: str | None = None,
     approved_sql: Collection[str] = (),
+    timeout: float | None = _LONGEST_JOB,
 ) -> JobRun:
     """Run a load, copy or query job to its end, healing conflicts between REQUIRED and NULLABLE on the way.
 
@@ -54,21 +59,26 @@ def run_job_with_heal(
     :param job_id: makes the call safe to repeat: a job that succeeded or still runs under it is not started again.
         If that job is other work, the call is refused.
     :param approved_sql: with ``HealPolicy(mode="ask")``, the statements that may be applied.
+    :param timeout: seconds for all of the call's jobs. The one that still runs then is cancelled.
+    :raises TimeoutError: after that cancellation.
     :raises UnhealableError: no retry can help. Any other error is Google's own, unchanged.
     """
     if not isinstance(policy, HealPolicy | None):
         raise TypeError(f"policy must be a HealPolicy, not {type(policy).__name__}.")
+    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0):
+        raise ValueError(f"timeout is {timeout!r}. Pass a number of seconds above 0, or None.")
     policy = policy or HealPolicy()
     progress = Progress(_request(client, configuration, source, destination))
     heals: list[Heal] = []
     with launcher_for(client, location, source) as launcher:
-        stem, job = job_id or uuid.uuid4().hex, None
+        launcher = replace(launcher, deadline=timeout and time.monotonic() + timeout)
+        stem, job, failed = job_id or uuid.uuid4().hex, None, None
         next_id, work = stem, None
         if job_id:
             work = Work(progress.request, digest_of(launcher))
             progress = Progress(work.labelled())
             launcher = launcher.near(progress.request)
-            job, next_id = _earlier(launcher, progress.request, job_id)
+            job, failed, next_id = _earlier(launcher, work, job_id)
         if job is None:
             progress, heal = JobHealer(launcher, policy, Attempt(), approved_sql).before(progress)
             if heal:
@@ -76,10 +86,10 @@ def run_job_with_heal(
                 heals.append(heal)
         while True:
             try:
-                job = job or launcher.start(progress.request, next_id)
+                job = job or launcher.start(following(failed, progress.request), next_id)
                 if work:
                     work.require_of(job, "Give each piece of work a job_id of its own. This one stands for that job.")
-                job.result()
+                launcher.wait(job)
                 return JobRun(job, tuple(heals))
             except GoogleAPICallError as error:
                 if not (has_failed(job) if job else was_turned_down(error)):
@@ -106,13 +116,15 @@ def run_job_with_heal(
             job, next_id = rounds.alive, rounds.next_id
 
 
-def _earlier(launcher: Launcher, request: Request, job_id: str) -> tuple[Job | None, str]:
-    """The job of an earlier call to wait for, or else the id to start under."""
+def _earlier(launcher: Launcher, work: Work, job_id: str) -> tuple[Job | None, Job | None, str]:
+    """The job of an earlier call to wait for; or else the one that failed, and the id to start under."""
     rounds = find_rounds(launcher, job_id)
     job = rounds.last or launcher.find(job_id)
     if job is None:
-        return None, job_id
-    return job if request.may_half_run or not has_failed(job) else None, rounds.next_id
+        return None, None, job_id
+    if work.request.may_half_run or not has_failed(job):
+        return job, None, rounds.next_id
+    return None, None if work.differences(job) else job, rounds.next_id
 
 
 def _request(client: bigquery.Client, configuration: Any, source: Any, destination: Any) -> Request:

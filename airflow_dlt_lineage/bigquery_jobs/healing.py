@@ -10,9 +10,11 @@ from airflow_dlt_lineage.bigquery_jobs.applying import Applier
 from airflow_dlt_lineage.bigquery_jobs.incoming import Inquiry
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher
 from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.bigquery_jobs.rounds import failed_as_before
 from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.advice import repeated
 from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.changes import Widen
 from airflow_dlt_lineage.model.plan import Refusal
@@ -79,6 +81,11 @@ class JobHealer:
     def after(self, progress: Progress, failure: Job | Exception) -> tuple[Progress, Heal | None] | None:
         """Heals for a job that certainly wrote nothing. ``None`` if the error is one for a later try."""
         diagnosis, ref = _diagnose(failure), progress.request.destination
+        if diagnosis.kind in self.policy.keep_retrying and diagnosis.verdict is not Verdict.FIXABLE:
+            return None
+        if not isinstance(failure, Exception) and failed_as_before(failure):
+            refusal = repeated("BigQuery rejected this job", diagnosis, str(ref) if ref else None)
+            raise UnhealableError(refusal, trigger=diagnosis.message)
         if diagnosis.verdict not in (Verdict.FIXABLE, Verdict.PERMANENT):
             return None
         if ref is None:

@@ -17,6 +17,8 @@ from airflow_dlt_lineage.planning.jobs.job_planner import Incoming
 from airflow_dlt_lineage.planning.jobs.undeclared import FILE_COERCIONS, TEXT_COERCIONS, fitted, known_to
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery
 
+_ABOUT_A_NEW_FIELD = (Kind.MISSING_COLUMN, Kind.ADD_REQUIRED_COLUMN)
+
 
 @dataclass(frozen=True)
 class Inquiry:
@@ -87,9 +89,9 @@ class Inquiry:
             fields = scratch.fields
             declarable = self.launcher.declarable(self.request) & required_paths(self.had) & set(by_path(fields))
             filled = declarable - scratch.with_null(declarable)
-        if self._ignores_new_fields:
-            fields = known_to(self.had, fields)
-        if not filled and not self._is(Kind.REQUEST_STRICTER):
+        fields = self._less_ignored(fields)
+        must_name_its_fields = self._ignores_new_fields and self.diagnosis.kind in _ABOUT_A_NEW_FIELD
+        if not filled and not self._is(Kind.REQUEST_STRICTER) and not must_name_its_fields:
             return Incoming(fields=fields, coercions=FILE_COERCIONS)
         looser = set(by_path(fields)) - required_paths(fields) - filled
         return Incoming(fields=fitted(fields, self.had, looser, FILE_COERCIONS), must_be_sent=True)
@@ -101,7 +103,7 @@ class Inquiry:
             # Autodetect calls a column STRING when it saw no value in it.
             doubtful = {p for p in found.keys() & had.keys() if type_of(found[p]) == "STRING" != type_of(had[p])}
             empty = doubtful - scratch.with_value(doubtful)
-        fields = fitted(scratch.fields, self.had, nulls, TEXT_COERCIONS, empty)
+        fields = fitted(self._less_ignored(scratch.fields), self.had, nulls, TEXT_COERCIONS, empty)
         return Incoming(fields=fields, must_be_sent=True, guessed=True)
 
     def _frame(self) -> Incoming:
@@ -110,16 +112,35 @@ class Inquiry:
         known = sent or [field for field in self.had if field["name"] in {*frame.columns, *frame.index.names}]
         with self._rehearse(self.request.but(schema={"fields": relaxed(known)})) as scratch:
             nulls = scratch.with_null(required_paths(self.had) | required_paths(sent))
+        unknown = by_path(scratch.fields).keys() - by_path(self.had).keys() - by_path(sent).keys()
+        if self._ignores_new_fields and unknown:
+            raise self._cannot_ignore(min(unknown), "a DataFrame is uploaded whole", "Drop it from the DataFrame")
         declared = by_name(relaxed(sent, nulls))
         fields = [declared.get(f["name"].lower(), f) for f in fitted(scratch.fields, self.had, nulls)]
         return Incoming(fields=fields, sent=sent, nulls=nulls, must_be_sent=len(fields) > len(sent))
 
     @property
     def _ignores_new_fields(self) -> bool:
-        """The job asks to leave out what the table lacks, and BigQuery has not objected to that."""
-        body, objected = self.request.body, self._is(Kind.MISSING_COLUMN) or self._is(Kind.ADD_REQUIRED_COLUMN)
+        """The job asks to leave out what the table lacks."""
+        body = self.request.body
         adds = "ALLOW_FIELD_ADDITION" in (body.get("schemaUpdateOptions") or ())
-        return bool(self.had and body.get("ignoreUnknownValues") and not adds and not objected)
+        return bool(self.had and body.get("ignoreUnknownValues") and not adds)
+
+    def _less_ignored(self, found: Fields) -> Fields:
+        kept = known_to(self.had, found) if self._ignores_new_fields else found
+        if found and not kept:
+            raise self._cannot_ignore(found[0]["name"], "no column would be left", "Check that this is the right file")
+        if self.request.format == "CSV":  # read by position, so only the last columns can be left out
+            for field in found[: len(kept)]:
+                if field["name"].lower() not in by_name(kept):
+                    why = "BigQuery can leave out only the last columns of a CSV file"
+                    raise self._cannot_ignore(field["name"], why, "Remove it from the file, or move it to the end")
+        return kept
+
+    def _cannot_ignore(self, column: str, why: str, way_out: str) -> UnhealableError:
+        cause = f"the table lacks this column and the job says ignoreUnknownValues, but {why}. Nothing was loaded."
+        way_out = f"{way_out}. To store it, add it to the table."
+        return UnhealableError(Refusal(cause, way_out, str(self.ref), column), trigger=self.diagnosis.message)
 
     @property
     def _file_is_looser(self) -> bool:

@@ -1,14 +1,16 @@
 """Starts a job under an id of our choosing, with an upload if it has one, and finds it again."""
 
 import os
+import time
 import uuid
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import IO, Any, cast
 
-from google.api_core.exceptions import ClientError, Conflict, Forbidden, GoogleAPIError, NotFound
+from google.api_core.exceptions import ClientError, Conflict, Forbidden, GoogleAPIError, NotFound, RetryError
 from google.cloud import bigquery
+from requests import Timeout
 
 from airflow_dlt_lineage.bigquery_jobs import parquet
 from airflow_dlt_lineage.bigquery_jobs.request import Request
@@ -27,6 +29,8 @@ class Launcher:
     frame: Any = None
     #: A job has failed, so a Parquet ``file`` may be replaced by a copy whose modes agree with the job's schema.
     may_copy_file: bool = False
+    #: When, by ``time.monotonic``, a job that has not ended is cancelled.
+    deadline: float | None = None
 
     def at(self, location: str | None) -> "Launcher":
         return replace(self, location=location or self.location)
@@ -39,6 +43,28 @@ class Launcher:
             if job := self.started_anyway(request, job_id, error):
                 return job
             raise
+
+    def wait(self, job: Job) -> None:
+        """Raises the job's error, or ``TimeoutError`` after cancelling a job that runs past the deadline."""
+        if self.deadline is None:
+            job.result()
+            return
+        while (left := self.deadline - time.monotonic()) > 0:
+            try:
+                job.result(timeout=left)
+                return
+            except TimeoutError:  # the client gives up early if its next pause would end too late
+                time.sleep(min(left, 1))
+            except (RetryError, Timeout):
+                if time.monotonic() < self.deadline:
+                    raise
+        jobs.Jobs(self.client, None).cancel([job.job_id], job.location)
+        job.reload(timeout=60)
+        if job.state != "DONE" or job.error_result:  # otherwise it ended before the cancellation came
+            raise TimeoutError(
+                f"BigQuery job {job.job_id} did not end within the timeout, and BigQuery was asked to cancel it. "
+                "Check its state before you send the same rows under another job_id."
+            )
 
     def started_anyway(self, request: Request, job_id: str, error: BaseException) -> Job | None:
         if not jobs.may_have_started(error):

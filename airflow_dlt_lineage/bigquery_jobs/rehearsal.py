@@ -7,15 +7,17 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from google.api_core.exceptions import GoogleAPICallError
+from google.api_core.exceptions import GoogleAPICallError, NotFound
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.bigquery_jobs.launcher import Launcher
 from airflow_dlt_lineage.bigquery_jobs.request import Request
 from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
+from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import TableRef
-from airflow_dlt_lineage.planning.jobs.fields import REPEATED, Fields, by_name, by_path, children, mode_of
-from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+from airflow_dlt_lineage.planning.jobs.fields import REPEATED, Field, Fields, by_name, by_path, children, mode_of, walk
+from airflow_dlt_lineage.warehouses.bigquery import BigQuery, guards, tables
 from airflow_dlt_lineage.warehouses.bigquery.jobs import Jobs
 from airflow_dlt_lineage.warehouses.bigquery.warehouse import SCRATCH_PREFIX, SCRATCH_SECONDS
 
@@ -59,6 +61,7 @@ class Scratch:
 
 @contextmanager
 def rehearse(launcher: Launcher, warehouse: BigQuery, request: Request, beside: TableRef) -> Iterator[Scratch]:
+    request = _as_guarded(launcher.client, request, beside)
     client, ref = launcher.client, TableRef(beside.dataset, SCRATCH_PREFIX + uuid.uuid4().hex, beside.catalog)
     where = {"projectId": ref.catalog, "datasetId": ref.dataset, "tableId": ref.name}
     resource = {"tableReference": where, "expirationTime": str(int(time.time() + SCRATCH_SECONDS) * 1000)}
@@ -75,7 +78,7 @@ def rehearse(launcher: Launcher, warehouse: BigQuery, request: Request, beside: 
     table, job = client.create_table(bigquery.Table.from_api_repr(resource), exists_ok=True), None
     try:
         job = launcher.start(request, ref.name.lstrip("_"))
-        job.result()
+        launcher.wait(job)
         filled = read_table(client, ref)
         yield Scratch(warehouse, ref, filled.fields if filled else ())
     finally:
@@ -85,3 +88,39 @@ def rehearse(launcher: Launcher, warehouse: BigQuery, request: Request, beside: 
             client.delete_table(table, not_found_ok=True)
         except GoogleAPICallError as error:
             log.warning("Could not drop %s, which will expire by itself: %s", ref, error)
+
+
+def _as_guarded(client: bigquery.Client, request: Request, ref: TableRef) -> Request:
+    """Whoever may read the dataset may read a scratch table, so it needs the destination's policy tags."""
+    try:
+        table = client.get_table(tables.reference(ref))
+    except NotFound:
+        return request
+    fields = table.to_api_repr().get("schema", {}).get("fields", ())
+    if guards.filters_rows(client, table):
+        missing = "row access policies"
+    elif not any(guards.is_guarded(field) for _, field in walk(fields)):
+        return request
+    elif request.kind == "load" and request.sent:
+        return request.but(schema={"fields": _with_guards(request.sent, fields)})
+    else:
+        missing = "policy tags"
+    raise UnhealableError(
+        Refusal(
+            "to see what the job brings, a heal would copy its rows to a scratch table. That would lack this table's "
+            f"{missing}, and show the rows to everyone who may read the dataset. Nothing was copied or changed.",
+            "Send a schema that agrees with the rows, with NULLABLE wherever they hold NULL. For a query, drop NOT "
+            "NULL from the column that the error names, for example with BigQueryRelaxColumnsOperator. Then rerun.",
+            str(ref),
+            code="guarded_table",
+        )
+    )
+
+
+def _with_guards(sent: Fields, table: Fields) -> list[Field]:
+    result = []
+    for field in sent:
+        column = by_name(table).get(field["name"].lower(), {})
+        nested = {"fields": _with_guards(children(field), children(column))} if children(field) else {}
+        result.append({**field, **nested, **{key: column[key] for key in guards.KEYS if key in column}})
+    return result

@@ -47,6 +47,10 @@ class Request:
         body = {key: value for key, value in (self.body | members).items() if value is not None}
         return Request({**self.configuration, self.kind: body}, self.project)
 
+    def labelled(self, labels: Mapping[str, str]) -> "Request":
+        given = self.configuration.get("labels") or {}
+        return Request(self.configuration | {"labels": {**given, **labels}}, self.project)
+
     @property
     def sent(self) -> list[Field]:
         return (self.body.get("schema") or {}).get("fields") or []

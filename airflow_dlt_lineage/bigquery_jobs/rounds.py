@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from itertools import count
 
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed
+from airflow_dlt_lineage.bigquery_jobs.request import Request
+from airflow_dlt_lineage.diagnosis.repeats import rejection
+
+#: On a resubmitted job: the fingerprint of the unknown error that the job before it failed with.
+_AFTER = "schema-heal-after"
 
 
 @dataclass(frozen=True)
@@ -26,3 +31,13 @@ def find_rounds(launcher: Launcher, stem: str) -> Rounds:
             break
         last = job
     return Rounds(last, job_id)
+
+
+def following(failed: Job | None, request: Request) -> Request:
+    """Lets the job's failure be compared with that of the job before it, in any process."""
+    before = failed and rejection(failed)
+    return request.labelled({_AFTER: before}) if before else request
+
+
+def failed_as_before(job: Job) -> bool:
+    return _AFTER in job.labels and job.labels[_AFTER] == rejection(job)

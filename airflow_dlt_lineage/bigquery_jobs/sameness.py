@@ -27,9 +27,7 @@ class Work:
     upload: str = ""
 
     def labelled(self) -> Request:
-        configuration = self.request.configuration
-        labels = {**(configuration.get("labels") or {}), _LABEL: "-".join(self._digests())}
-        return Request(configuration | {"labels": labels}, self.request.project)
+        return self.request.labelled({_LABEL: "-".join(self._digests())})
 
     def require_of(self, job: Job, way_out: str) -> None:
         if differences := self.differences(job):

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from airflow_dlt_lineage.diagnosis import chain, origin
-from airflow_dlt_lineage.diagnosis.kinds import Diagnosis, Kind, Verdict
 from airflow_dlt_lineage.diagnosis.reading import diagnosis, in_context, read
 from airflow_dlt_lineage.diagnosis.redaction import redact
 from airflow_dlt_lineage.diagnosis.rules import CODE_READERS, dlt
 from airflow_dlt_lineage.diagnosis.rules.bigquery.unlisted import CHECKS
 from airflow_dlt_lineage.diagnosis.text import shorten
+from airflow_dlt_lineage.model.error_kinds import Diagnosis, Kind, Verdict
 
 MAX_TEXT_LENGTH = 64 * 1024 * 1024
 _INCIDENTAL = "During handling of the above exception, another exception occurred"

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind, Verdict
 from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules.base import Finding
 from airflow_dlt_lineage.diagnosis.text import Text
+from airflow_dlt_lineage.model.error_kinds import Kind, Verdict
 
 _REACH = 400
 _ROW_KINDS = {Kind.MISSING_COLUMN, Kind.NULL_IN_REQUIRED, Kind.BAD_VALUE, Kind.REPEATED_CHANGE, Kind.TYPE_CHANGE}

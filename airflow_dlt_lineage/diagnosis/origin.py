@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from traceback import walk_tb
 
 from airflow_dlt_lineage.diagnosis.chain import attribute, class_names, message
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules import dlt
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import MAY_PASS
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 #: Besides the standard library, the code that only computes, and our hook in dlt's extraction.
 _COMPUTES = lazy(

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from airflow_dlt_lineage.diagnosis.entries import with_column
-from airflow_dlt_lineage.diagnosis.kinds import Diagnosis, Kind, Verdict
 from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules import DLT_RULES, RULES
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.dlt import SCHEMA_UPDATE_WORDINGS, SOURCE_WORDINGS
 from airflow_dlt_lineage.diagnosis.text import Text, readings
+from airflow_dlt_lineage.model.error_kinds import Diagnosis, Kind, Verdict
 
 # Faults of the data or the schema: they would fail the load again after any heal.
 _OUTLAST_A_HEAL = {

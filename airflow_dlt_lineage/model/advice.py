@@ -3,6 +3,7 @@
 from typing import Any
 
 from airflow_dlt_lineage.model.attempt import Limits
+from airflow_dlt_lineage.model.error_kinds import Diagnosis
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 
 SET_ASIDE = 'set the waiting load aside (on_pending="set_aside"; in Airflow, trigger with {"dlt_pending": "set_aside"})'
@@ -38,6 +39,16 @@ def setting(name: str, purpose: str, sql: tuple[str, ...] = (), loses: str | Non
     """A rerun with these arguments of ``HealPolicy``. ``purpose`` completes "To …"."""
     arguments = ", ".join(f"{key}={value!r}" for key, value in policy.items())
     return Remedy(name, f"To {purpose}, set HealPolicy({arguments}) and rerun.", sql, loses, policy)
+
+
+def repeated(what: str, diagnosis: Diagnosis, table: str | None, *more: Remedy) -> Refusal:
+    """``what`` says who rejected what."""
+    cause = f"{what} in the same way on two tries, so it is not tried again: {diagnosis.message}"
+    way_out = (
+        "Correct what the message names, and rerun. If this error does pass with time, "
+        f"set HealPolicy(keep_retrying=[{str(diagnosis.kind)!r}])."
+    )
+    return Refusal(cause, way_out, table, diagnosis.column, code="repeated", remedies=more)
 
 
 def left_to_its_task(limits: Limits) -> Refusal:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
+from airflow_dlt_lineage.model.error_kinds import checked_kinds
 from airflow_dlt_lineage.model.notice import NoticeKind
 from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.model.values import Sql, Value
@@ -37,6 +38,8 @@ class HealPolicy:
     :param rename_columns: by old column, its new name. Old values are copied once, and the old column stays.
     :param keep_backups_days: how long BigQuery keeps the clone that is taken before a conversion.
     :param fail_on: kinds of notice that refuse the load, before any of it is loaded.
+    :param keep_retrying: kinds of error, as ``classify`` names them, that keep their retries although they look
+        hopeless: ``["not_found"]`` for a table that arrives late.
     """
 
     preflight: bool = True
@@ -54,6 +57,7 @@ class HealPolicy:
     rename_columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     keep_backups_days: int = 7
     fail_on: Sequence[str] = ()
+    keep_retrying: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("preflight", "drop_not_null", "recreate_tables", "widen_types"):
@@ -71,6 +75,7 @@ class HealPolicy:
         kinds = tuple(map(str, self.fail_on)) if isinstance(self.fail_on, Iterable) else ("",)
         self._require("fail_on", set(kinds) <= set(NoticeKind), f"a list from {', '.join(NoticeKind)}")
         object.__setattr__(self, "fail_on", kinds)
+        object.__setattr__(self, "keep_retrying", tuple(map(str, checked_kinds(self.keep_retrying))))
         days = self.keep_backups_days
         self._require("keep_backups_days", type(days) is int and days >= 1, "a whole number, 1 or more")
         for name in ("fill_columns", "rename_columns"):

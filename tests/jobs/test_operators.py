@@ -293,3 +293,44 @@ def test_only_the_operators_import_google(bq, tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code], env=environment(tmp_path, bq), text=True)
     assert output.endswith("[]\n")
+
+
+@pytest.fixture
+def healthy(bq, db, conf):
+    """A load that needs no heal."""
+    bq.upload(f"gs://{db.name}/rows", '{"a": "new"}')
+    schema = [required("a"), field("n", kind="INTEGER")]
+    configuration = db.load(schema, sourceUris=[f"gs://{db.name}/rows"])
+    return lambda **arguments: conf(schema_fields=schema, **arguments) | {"configuration": configuration}
+
+
+@pytest.mark.parametrize(("dag_id", "arguments"), [("gcs", {}), ("insert", {"deferrable": True, "force_rerun": False})])
+def test_a_retry_after_a_healthy_job_succeeded_loads_nothing(airflow, db, healthy, dag_id, arguments):
+    run = airflow.trigger(dag_id, healthy(crash=True, **arguments))
+
+    assert (ended(run), len(db.values())) == (("success", 2), 2), run.log
+
+
+@pytest.mark.parametrize("deferrable", [False, True])
+def test_a_wrong_max_id_key_fails_once_and_says_that_the_rows_are_stored(airflow, db, healthy, deferrable):
+    run = airflow.trigger("gcs", healthy(max_id_key="nope", deferrable=deferrable))
+
+    assert (ended(run), len(db.values())) == (("failed", 1), 2), run.log
+    assert "its rows are stored" in run.log
+
+
+def test_a_job_that_may_run_once_is_sent_again_after_a_rate_limit(airflow, bq, db, healthy):
+    bq.fail("load", r"\.t$", status=429, reason="rateLimitExceeded", message="Exceeded rate limits", times=2)
+
+    run = airflow.trigger("insert", healthy(job_id=db.name, force_rerun=False))
+
+    assert (ended(run), len(db.values())) == (("success", 3), 2), run.log
+
+
+def test_an_unknown_error_stops_when_it_repeats(airflow, bq, db, healthy):
+    bq.fail("load", r"\.t$", reason="novel", message="The moon is in the wrong phase", times=None)
+
+    run = airflow.trigger("gcs", healthy(deferrable=True))
+
+    assert ended(run) == ("failed", 2), run.log
+    assert "in the same way on two tries" in run.log

@@ -95,7 +95,7 @@ def test_an_upload_that_other_code_started_cannot_be_vouched_for(db, run):
 def test_other_work_that_takes_the_id_at_the_last_moment(db, run, monkeypatch):
     db.create([field("a")])
     run(db.statement("INSERT t (a) VALUES ('1')"))
-    monkeypatch.setattr("airflow_dlt_lineage.bigquery_jobs.api._earlier", lambda *_: (None, db.name))
+    monkeypatch.setattr("airflow_dlt_lineage.bigquery_jobs.api._earlier", lambda *_: (None, None, db.name))
 
     with pytest.raises(UnhealableError, match="other work"):
         run(db.statement("INSERT t (a) VALUES ('2')"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _PLACEHOLDERS = {
     "<column>": r"""['"`\[]?(?P<column>(?<=')[^']{1,600}+(?=')|(?<=")[^"]{1,600}+(?=")|(?<=`)[^`]{1,600}+(?=`)"""

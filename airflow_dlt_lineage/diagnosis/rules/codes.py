@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import MAY_PASS
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 
 def _table(codes: Mapping[Kind, str], read: Callable[[str], Any] = str) -> dict[Any, Kind]:

@@ -3,8 +3,8 @@
 import re
 
 from airflow_dlt_lineage.diagnosis.chain import attribute, class_names, message
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule, Weight
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _CLASSES = {
     f"dlt.{name}": kind

@@ -1,7 +1,7 @@
 """DuckDB's wordings. It has no codes, but opens each message with the class of its error."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 RULES = (
     Rule(Kind.ADD_REQUIRED_COLUMN, r"adding columns with constraints not yet supported"),

@@ -1,7 +1,7 @@
 """What codes cannot tell of dlt's other destinations, and the network faults that any client can meet."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 RULES = (
     Rule(

@@ -1,10 +1,10 @@
 """SQL Server: the error number in a driver's exception, and the English wordings for an error that is only text."""
 
 from airflow_dlt_lineage.diagnosis.chain import attribute, class_names
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule
 from airflow_dlt_lineage.diagnosis.rules.codes import SQL_SERVER
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 # ODBC ends each record with its number; a value in brackets inside a sentence is not one.
 _NUMBER = lazy(r"\((\d{3,5})\)(?= \(SQL\w{1,30}\)|; \[|$)")

@@ -1,9 +1,9 @@
 """PostgreSQL: the SQLSTATE of a driver's exception, and the English wordings for an error that is only text."""
 
 from airflow_dlt_lineage.diagnosis.chain import attribute
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Code, Rule
 from airflow_dlt_lineage.diagnosis.rules.codes import of_state
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 
 def read_code(error: BaseException) -> Code | None:

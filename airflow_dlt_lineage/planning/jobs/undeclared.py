@@ -56,7 +56,8 @@ def known_to(table: Fields, found: Fields) -> list[Field]:
     for field in found:
         if column := columns.get(field["name"].lower()):
             nested = children(column) and children(field)
-            result.append({**field, "fields": known_to(children(column), nested)} if nested else field)
+            inner = known_to(children(column), nested) or children(column)[:1] if nested else None  # none may be empty
+            result.append({**field, "fields": inner} if inner else field)
     return result
 
 

@@ -14,6 +14,7 @@ from google.cloud import bigquery
 from airflow_dlt_lineage.model.dialect import Dialect
 from airflow_dlt_lineage.model.schema import DataType, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import REPEATED, REQUIRED, Field, children, mode_of, sql_type, walk
+from airflow_dlt_lineage.warehouses.bigquery import guards
 
 Json = Mapping[str, Any]
 
@@ -43,26 +44,19 @@ def expiry(table: Json) -> str | None:
     return table.get("expirationTime") and f"TIMESTAMP_MILLIS({int(table['expirationTime'])})"
 
 
-def is_guarded(field: Field) -> bool:
-    return bool((field.get("policyTags") or {}).get("names") or field.get("dataPolicies"))
-
-
 def row_policies(client: bigquery.Client, table: bigquery.Table) -> list[str]:
-    try:  # the client has no method for this request
-        found = client._call_api(
-            bigquery.DEFAULT_RETRY, method="GET", path=f"{table.path}/rowAccessPolicies", timeout=60
-        )
-    except Forbidden:
+    names = guards.row_policies(client, table)
+    if names is None:
         return ["row access policies that cannot be seen without bigquery.rowAccessPolicies.list"]
-    return [
-        f"row access policy {p['rowAccessPolicyReference']['policyId']}" for p in found.get("rowAccessPolicies", ())
-    ]
+    return [f"row access policy {name}" for name in names]
 
 
 def would_lose(client: bigquery.Client, table: bigquery.Table, column: str) -> Iterator[str]:
     """What a rewrite cannot carry over, row access policies apart."""
     resource = table.to_api_repr()
-    yield from (f"the policy tag on {path}" for path, field in walk(resource["schema"]["fields"]) if is_guarded(field))
+    yield from (
+        f"the policy tag on {path}" for path, field in walk(resource["schema"]["fields"]) if guards.is_guarded(field)
+    )
     partitioning = resource.get("timePartitioning") or resource.get("rangePartitioning")
     if partitioning and partitioning.get("field", column).casefold() == column.casefold():
         yield "the partitioning"

@@ -20,7 +20,7 @@ from airflow_dlt_lineage.model.plan import Refusal, Step
 from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import Field, by_name
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
-from airflow_dlt_lineage.warehouses.bigquery import catalog, rewrite, tables
+from airflow_dlt_lineage.warehouses.bigquery import catalog, guards, rewrite, tables
 from airflow_dlt_lineage.warehouses.bigquery import types as bigquery_types
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, Jobs
 from airflow_dlt_lineage.warehouses.bigquery.partitions import MAX_PARTITIONS_A_JOB, Partitioning
@@ -246,7 +246,7 @@ class BigQuery(Warehouse, destination="bigquery"):
     def obstacles(self, change: Change) -> list[str]:
         if isinstance(change, Rename):
             source, target = (self._field(change.table, name) for name in (change.source, change.column))
-            exposes = rewrite.is_guarded(source) and not rewrite.is_guarded(target)
+            exposes = guards.is_guarded(source) and not guards.is_guarded(target)
             return [f"the policy tag on {change.source}, which {change.column} lacks"] * exposes
         if not isinstance(change, Widen | Convert) or not (table := self._described(change.table)):
             return []

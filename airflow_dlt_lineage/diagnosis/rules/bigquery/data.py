@@ -1,8 +1,8 @@
 """Rows and schemas that do not fit the table."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import NOT_FOREIGN, ROW_ERROR
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _TYPE = r"(?:bool|boolean|int64|integer|double|float|float64|numeric|bignumeric|date|datetime|time|timestamp|bytes)"
 _FIELD = r"(?:\.? ?\(field: <column>)?"

@@ -1,8 +1,8 @@
 """What a status, a reason code or a position in the input says when no listed wording names the cause."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import BIGQUERY, MAY_PASS, REASON, STREAM
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _STATUS_LABELS = ("error", "code", "status", "http")
 

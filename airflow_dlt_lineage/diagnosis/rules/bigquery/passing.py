@@ -1,7 +1,7 @@
 """Errors that pass with time, and those that may."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _TRANSIENT = (
     Rule(

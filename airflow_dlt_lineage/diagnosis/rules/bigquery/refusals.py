@@ -1,8 +1,8 @@
 """Statements and requests that are refused whatever data they carry."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import BIGQUERY, EXPIRED_TOKEN, NOT_FOREIGN
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 RULES = (
     Rule(

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.patterns import lazy
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import BIGQUERY, MAY_PASS, REASON, STREAM
 from airflow_dlt_lineage.diagnosis.text import Text
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _REACH = 600
 _NOT = r"(?:\bnot|n't)"

@@ -64,7 +64,12 @@ class HealingJobOperator(compat.BaseOperator):
             self.operator_extra_links = ()
         if self._try.restore() and event["status"] == "error" and self._try.heal():
             return self._try.run(partial(self._execute_once, context))
-        return self._try.done(self._google().execute_complete(context, event))
+        try:
+            result = self._google().execute_complete(context, event)
+        except Exception as error:
+            self._try.stop_if_hopeless_after_the_job(error)
+            raise
+        return self._try.done(result)
 
     def defer(self, **options: Any) -> Any:
         self._try.save()

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import airflow
 
-from airflow_dlt_lineage.diagnosis import Kind, Verdict, chain, classify
+from airflow_dlt_lineage.diagnosis import Verdict, chain, classify
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.model.error_kinds import checked_kinds
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting import report
 
@@ -31,10 +32,7 @@ class BigQueryRetryPolicy(RetryPolicy):
                 f"BigQueryRetryPolicy needs Airflow 3.3 or newer, and this is {airflow.__version__}."
                 " The healing operators stop hopeless retries without it."
             )
-        names = [keep_retrying] if isinstance(keep_retrying, str) else list(keep_retrying)
-        if unknown := [name for name in names if name not in list(Kind)]:
-            raise ValueError(f"keep_retrying has {unknown[0]!r}; the kinds are {', '.join(Kind)}.")
-        self.keep_retrying = frozenset(map(Kind, names))
+        self.keep_retrying = frozenset(checked_kinds(keep_retrying))
 
     def evaluate(
         self, exception: BaseException, try_number: int, max_tries: int, context: Any = None

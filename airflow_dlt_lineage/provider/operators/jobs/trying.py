@@ -3,18 +3,18 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from google.api_core.exceptions import Conflict
-
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds
+from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, following
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
+from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.results import Heal
@@ -28,12 +28,14 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-#: On a resubmitted job: the task instance that started it.
+#: On each job: the task instance that started it.
 _OWNER = "schema-heal-task"
 #: Google's ``execute`` rewrites these, and runs once for each round.
 _REWRITTEN = ("job_id", "configuration", "src_fmt_configs")
 #: May hold rendered secrets, so they are read back from BigQuery and not kept in Airflow's database.
 _SQL = ("query", "queryParameters")
+#: Ends the id that Google's operator makes: a hash, which is random under ``force_rerun``, and perhaps the try.
+_SUFFIX = re.compile(r"([0-9a-f]{32})(?:_\d+)?$")
 _STATE = "schema_heal_deferred"
 _AFTER_OTHER_WORK = (
     "An earlier try started that job with other arguments, so check what it wrote. To run this one as well, clear "
@@ -47,16 +49,16 @@ class Try:
         self._task, self._context, self._attempt = task, context, self._teller.attempt
         self._arguments = {name: deepcopy(getattr(task, name)) for name in _REWRITTEN if hasattr(task, name)}
         started = getattr(context.get("dag_run"), "start_date", None)
+        # With force_delete each try drops what earlier ones loaded, so their jobs count no more.
+        this_try = [self._attempt.try_number] if getattr(task, "force_delete", False) else []
         # A clear changes the epoch, and a run that is deleted and made again starts at another time.
-        self._owner = _digest(self._attempt.key, self._attempt.epoch, started and started.timestamp())
+        self._owner = _digest(self._attempt.key, self._attempt.epoch, started and started.timestamp(), *this_try)
         self._stem = f"airflow_{self._owner}"
-        #: The user chose the id so that the job runs once only, in whichever DAG run.
-        self._named = bool(task.job_id) and not task.force_rerun
-        if getattr(task, "force_delete", False):  # each try drops what earlier ones loaded, so their jobs count no more
-            self._stem, self._named = f"{self._stem}_{self._attempt.try_number}", False
+        #: The job is to run once only, even after a clear; with a ``job_id``, in whichever DAG run.
+        self._once = not task.force_rerun and not this_try
         self.killed = False
         self._progress: Progress | None = None
-        self._submitted = self._resubmitting = self._id_was_taken = False
+        self._submitted = self._resubmitting = False
         self._job_id: str | None = None
         self._job_location: str | None = None
         self._turned_down: Exception | None = None
@@ -72,8 +74,9 @@ class Try:
                 return self.done(execute())
             except UnhealableError as error:
                 self._teller.stop(error)
-            except Exception:
+            except Exception as error:
                 if not self.heal():
+                    self.stop_if_hopeless_after_the_job(error)
                     raise
 
     def done(self, result: Any) -> Any:
@@ -89,30 +92,46 @@ class Try:
         request, self._submitted = self._current().request, True
         if self.killed:
             raise compat.AirflowException("The task was stopped, so no further job is started.")
-        if self._resubmitting or ((self._named or self._attempt.is_retry) and request.destination):
-            rounds = find_rounds(self._launcher(), self._stem)
-            if earlier := rounds.alive:
+        first_id = _SUFFIX.sub(r"\1" if self._once else self._owner, job_id)
+        if self._once and not self._arguments["job_id"]:
+            self._stem = first_id
+        job_id, failed = first_id, None
+        if self._resubmitting or self._once or self._attempt.is_retry:
+            launcher = self._launcher()
+            rounds = find_rounds(launcher, self._stem)
+            earlier = rounds.last or (None if self._resubmitting else launcher.find(first_id))
+            if earlier and not self._may_follow(earlier):
                 return self._noted(self._attach(earlier))
-            job_id = rounds.next_id if self._resubmitting else job_id
+            if earlier or self._resubmitting:
+                job_id, failed = rounds.next_id, earlier
         if not self._resubmitting and any(field.get("scale") for _, field in walk(request.sent)):
             self._progress, heal = self._as_decided(lambda healer: healer.before(self._current()))
             self._tell(heal, "Healed before the job, which would have rounded")
-        configuration = deepcopy((Work(request).labelled() if self._resubmitting else request).configuration)
-        if self._resubmitting:
-            configuration["labels"][_OWNER] = self._owner
+        labelled = following(failed, Work(request).labelled()).labelled({_OWNER: self._owner})
         self._job_id = job_id
-        # With force_rerun the id is random. Otherwise only a look beforehand tells our job from an earlier one.
-        taken = None if self._resubmitting or self._task.force_rerun else self._launcher().find(job_id)
-        if taken:
-            self._noted(taken)
         try:
-            return self._noted(send(configuration, job_id))
+            return self._noted(send(deepcopy(labelled.configuration), job_id))
         except Exception as error:
-            if not taken and (job := self._started_anyway(job_id, error)):
-                return self._noted(job)
-            self._id_was_taken = isinstance(error, Conflict)
+            if may_have_started(error) and (job := self._launcher().started_anyway(request, job_id, error)):
+                return self._noted(self._attach(job))
             self._turned_down = error if was_turned_down(error) else None
             raise
+
+    def stop_if_hopeless_after_the_job(self, error: Exception) -> None:
+        """For a step such as reading ``max_id_key``. Any other error gets a retry, which finds the job done."""
+        found = classify(error)
+        if found.verdict not in (Verdict.FIXABLE, Verdict.PERMANENT) or found.kind in self._task.policy.keep_retrying:
+            return
+        job = self._launcher().find(self._job_id) if self._job_id else None
+        if job and job.state == "DONE" and not job.error_result:
+            table = self._current().request.destination
+            cause = f"job {job.job_id} succeeded and its rows are stored, but the step after it failed: {found.message}"
+            way_out = (
+                "Correct the task's arguments, such as max_id_key, for the next run, and mark this task as success. "
+                "Clearing it would run the job again."
+            )
+            refusal = Refusal(cause, way_out, str(table) if table else None, found.column, code="after_the_job")
+            self._teller.stop(UnhealableError(refusal, trigger=found.message))
 
     def locate(self) -> None:
         """Tells Google's operator where to look for the job of an earlier try."""
@@ -163,7 +182,7 @@ class Try:
                 )
             except ValueError as error:
                 raise UnhealableError(Refusal(str(error), "Correct the task's arguments.")) from None
-            if self._named:
+            if self._once and self._arguments["job_id"]:
                 self._stem = f"{self._arguments['job_id']}_{_digest(self._progress.request.body)}"
         return self._progress
 
@@ -191,19 +210,22 @@ class Try:
             self._teller.describe(heal, headline)
             self._teller.push(self._teller.summary("healed", is_done=False))
 
-    def _started_anyway(self, job_id: str, error: Exception) -> Job | None:
+    def _may_follow(self, job: Job) -> bool:
+        """Whether the job failed, and leaves its work to another. A script that is to run once may have half run."""
         request = self._current().request
-        job = self._launcher().started_anyway(request, job_id, error) if may_have_started(error) else None
-        if job is None or self._resubmitting:
-            return job and self._attach(job)
-        return None if Work(request).differences(job) else job
+        if not has_failed(job):
+            return False
+        return not self._once or not (request.may_half_run or Work(request).differences(job))
 
     def _attach(self, job: Job) -> Job:
-        if job.labels.get(_OWNER) != self._owner and (
-            job.state == "DONE" or job.state not in self._task.reattach_states
-        ):
+        is_ours = job.labels.get(_OWNER) == self._owner
+        if job.state == "DONE" and (not is_ours or (job.error_result and self._current().request.may_half_run)):
+            ended = "It failed, and was a script or other work" if job.error_result else "It succeeded"
+            cause = f"Job with id: {job.job_id} already exists and is in DONE state. {ended}."
+            raise UnhealableError(Refusal(cause, "Check what it wrote. To run the job again, set force_rerun=True."))
+        if not is_ours and job.state not in self._task.reattach_states:
             raise compat.AirflowException(
-                f"Job with id: {job.job_id} already exists and is in {job.state} state. It ran this job after a heal. "
+                f"Job with id: {job.job_id} already exists and is in {job.state} state. "
                 "To run it again set `force_rerun=True`; to wait for it add its state to `reattach_states`."
             )
         Work(self._current().request).require_of(job, _AFTER_OTHER_WORK)
@@ -224,8 +246,6 @@ class Try:
         if job is None or not has_failed(job):
             return None
         progress = self._current()
-        if self._id_was_taken and Work(progress.request).differences(job):
-            return None
         if progress.request.kind == "query" and "query" not in progress.request.body:
             ran = job.to_api_repr()["configuration"]["query"]
             request = progress.request.but(**{key: ran.get(key) for key in _SQL})

@@ -85,4 +85,6 @@ def _statistics(context: Context, outcome: Outcome) -> Json:
         counts = {"INSERT": "insertedRowCount", "UPDATE": "updatedRowCount", "DELETE": "deletedRowCount"}
         if outcome.statement_type in counts:
             query["dmlStats"] = {counts[outcome.statement_type]: str(outcome.affected)}
-    return {"query": query, "totalBytesProcessed": str(context.processed)}
+    filtered = any(table.options.get("rowAccessPolicies") for table in context.seen.values())
+    security = {"rowLevelSecurityStatistics": {"rowLevelSecurityApplied": True}} if filtered else {}
+    return {"query": query, "totalBytesProcessed": str(context.processed), **security}

@@ -1,5 +1,6 @@
 """The vocabulary of a diagnosis: each kind of error, its verdict and what to do about it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
@@ -59,6 +60,14 @@ class Kind(StrEnum):
     @property
     def advice(self) -> str:
         return _ADVICE[self.verdict][self]
+
+
+def checked_kinds(names: Iterable[str]) -> list[Kind]:
+    """The argument ``keep_retrying``."""
+    given = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if unknown := [name for name in given if name not in list(Kind)]:
+        raise ValueError(f"keep_retrying has {unknown[0]!r}; the kinds are {', '.join(Kind)}.")
+    return list(map(Kind, given))
 
 
 @dataclass(frozen=True)
