@@ -119,8 +119,9 @@ class Healer:
         parts = [replace(step, sql=(sql,)) for sql in step.sql]
         try:
             return [outcome for part in parts for outcome in self.patiently(partial(self._warehouse.run, part))]
-        except Exception:
-            if not _all_made(step.changes, self._warehouse.inspect([step.table])):
+        except Exception as error:
+            is_about_rows = isinstance(error, UnhealableError) and isinstance(step.changes[0], Convert)
+            if is_about_rows or not _all_made(step.changes, self._warehouse.inspect([step.table])):
                 raise
             return []
 

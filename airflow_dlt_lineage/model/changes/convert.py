@@ -19,10 +19,10 @@ def can_convert(old: DataType, new: DataType) -> bool:
     return any(families <= set(group) for group in (_NUMBERS, _TIMES, *(("text", other) for other in _AS_TEXT)))
 
 
-def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, new: DataType) -> str | None:
-    """Counts the values that do not survive the way there and back, or might not equal a load of the same value.
+def survives_sql(dialect: Dialect, column: str, old: DataType, new: DataType) -> str | None:
+    """Holds for a value that survives the way there and back, and is sure to equal a load of the same value.
 
-    ``None`` if the types show that there are none.
+    ``None`` if the types show that all do.
     """
     as_text = new.family == "text" and new.size is None and old.family in ("integer", "date", "boolean")
     as_decimal = (old.family, new.family) == ("integer", "decimal") and (new.size or 39) >= len(
@@ -31,14 +31,21 @@ def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, ne
     if as_text or as_decimal:
         return None
     value = dialect.quote(column)
+    # Text need only come back in the warehouse's own spelling, which a plain cast gives.
+    back = dialect.try_cast(dialect.try_cast(value, old, new), old if old.family == "text" else new, old)
+    survives = f"{back} = {value}{dialect.exact_collation * (old.family == 'text')}"
+    return " AND ".join([survives, *dialect.casts_as_loaded(value, old, new)])
+
+
+def losses_sql(dialect: Dialect, table: TableRef, column: str, old: DataType, new: DataType) -> str | None:
+    """Counts the values that do not survive."""
+    if (same := survives_sql(dialect, column, old, new)) is None:
+        return None
+    value = dialect.quote(column)
     at_risk = "1 = 1"
     if (old.family, new.family) == ("integer", "float"):  # most tables' statistics then answer with no scan
         exact = 2 ** (24 if new.size == 32 else 53)
         at_risk = f"({value} > {exact} OR {value} < -{exact})"
-    # Text need only come back in the warehouse's own spelling, which a plain cast gives.
-    back = dialect.try_cast(dialect.try_cast(value, old, new), old if old.family == "text" else new, old)
-    survives = f"{back} = {value}{dialect.exact_collation * (old.family == 'text')}"
-    same = " AND ".join([survives, *dialect.casts_as_loaded(value, old, new)])
     return (
         f"SELECT COUNT({value}) - COUNT(CASE WHEN {same} THEN 1 END) FROM {dialect.table(table)} AS _t "
         f"WHERE {at_risk}{dialect.all_rows(table)}"

@@ -83,9 +83,8 @@ class Table:
 
     @property
     def type(self) -> str:
-        return (
-            "VIEW" if "view" in self.options else "EXTERNAL" if "externalDataConfiguration" in self.options else "TABLE"
-        )
+        kinds = {"view": "VIEW", "materializedView": "MATERIALIZED_VIEW", "externalDataConfiguration": "EXTERNAL"}
+        return next((kind for member, kind in kinds.items() if member in self.options), "TABLE")
 
     @property
     def partitioning(self) -> Json | None:

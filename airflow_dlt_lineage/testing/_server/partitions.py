@@ -24,6 +24,8 @@ def check_layout(table: Table) -> None:
     for name in table.options.get("clustering", {}).get("fields", ()):
         if name.lower() not in columns:
             raise invalid(f"The field specified for clustering cannot be found in the schema: {name}")
+        if (kind := columns[name.lower()]["type"]) in ("FLOAT", "TIME", "BYTES", "JSON", "RECORD"):
+            raise invalid(f"Field {name} has type {kind}, which is not supported for clustering.")
     if table.requires_filter and not table.partitioning:
         raise invalid("Cannot set require_partition_filter on a table that is not partitioned")
 

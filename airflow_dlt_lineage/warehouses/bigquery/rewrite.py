@@ -1,47 +1,119 @@
 """Writes a table again with other types, for the conversions that BigQuery cannot make in place.
 
 One ``CREATE OR REPLACE`` succeeds whole or not at all. Unlike a swap of columns it keeps NOT NULL, the order of the
-columns and wildcard queries, but it keeps only what it restates.
+columns and wildcard queries, but it keeps only what it restates, and only the rows that were there when it began.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from google.api_core.exceptions import Forbidden
+from google.api_core.exceptions import Forbidden, GoogleAPIError
 from google.cloud import bigquery
 
+from airflow_dlt_lineage.errors import BusyError, UnhealableError
+from airflow_dlt_lineage.model.changes.convert import survives_sql
 from airflow_dlt_lineage.model.dialect import Dialect
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import DataType, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import REPEATED, REQUIRED, Field, children, mode_of, sql_type, walk
-from airflow_dlt_lineage.warehouses.bigquery import guards
+from airflow_dlt_lineage.warehouses.bigquery import expiry, guards
 
 Json = Mapping[str, Any]
+T = TypeVar("T")
+
+#: The error of a rewrite that meets a value which came after the checks.
+LOSSY = "A value would not survive its conversion"
+_WATCH_SECONDS = 0.5
 
 
 def opening(dialect: Dialect, ref: TableRef) -> str:
     return f"CREATE OR REPLACE TABLE {dialect.table(ref)} ("
 
 
-def rewrite_sql(dialect: Dialect, ref: TableRef, table: Json, types: Mapping[str, tuple[DataType, DataType]]) -> str:
+def rewrite_sql(
+    dialect: Dialect, ref: TableRef, table: Json, dataset: Json, types: Mapping[str, tuple[DataType, DataType]]
+) -> list[str]:
     """``types`` are the old and the new type of each column that changes."""
     quote, fields = dialect.quote, table["schema"]["fields"]
     columns = [_definition(dialect, _retyped(f, types[f["name"]][1]) if f["name"] in types else f) for f in fields]
     if key := table.get("tableConstraints", {}).get("primaryKey", {}).get("columns"):
         columns.append(f"PRIMARY KEY ({', '.join(map(quote, key))}) NOT ENFORCED")
     values = (
-        f"{dialect.cast(quote(name), *types[name])} AS {quote(name)}" if name in types else quote(name)
+        f"{_converted(dialect, name, *types[name])} AS {quote(name)}" if name in types else quote(name)
         for name in (field["name"] for field in fields)
     )
-    clauses = "".join(_layout(dialect, table)) + _options(_settings(dialect, table))
-    return (
+    never = expiry.never(table, dataset)
+    clauses = "".join(_layout(dialect, table)) + options(_settings(dialect, table) | expiry.own(table) | never)
+    return [
         f"{opening(dialect, ref)}{', '.join(columns)}){clauses} "
-        f"AS SELECT {', '.join(values)} FROM {dialect.table(ref)} AS _t WHERE TRUE{dialect.all_rows(ref)}"
+        f"AS SELECT {', '.join(values)} FROM {dialect.table(ref)} AS _t WHERE TRUE{dialect.all_rows(ref)}",
+        *expiry.removing(dialect.table(ref), never),
+    ]
+
+
+def _converted(dialect: Dialect, column: str, old: DataType, new: DataType) -> str:
+    value = dialect.quote(column)
+    cast, survives = dialect.cast(value, old, new), survives_sql(dialect, column, old, new)
+    return f"CASE WHEN {value} IS NULL OR ({survives}) THEN {cast} ELSE ERROR('{LOSSY}') END" if survives else cast
+
+
+def unless_written_to(
+    client: bigquery.Client, table: bigquery.Table, rewrite: Callable[[], T], cancel: Callable[[], None]
+) -> T:
+    """Runs the rewrite, and cancels it once another writer changes the table. BigQuery has no lock against that."""
+    changed = None
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(rewrite)
+        try:
+            while wait([running], _WATCH_SECONDS).not_done:
+                with suppress(GoogleAPIError, OSError):
+                    now = client.get_table(table.reference, timeout=10)
+                    if now.created == table.created and now.modified != table.modified and now.schema == table.schema:
+                        changed = now.modified
+                if changed:
+                    cancel()
+        except BaseException:
+            cancel()
+            raise
+    if changed is None:
+        return running.result()
+    name = f"{table.project}.{table.dataset_id}.{table.table_id}"
+    if running.exception() and client.get_table(table.reference).created == table.created:
+        raise BusyError(
+            f"Another writer changed {name} during its conversion, which was cancelled so as not to lose those rows. "
+            "Stop the table's other writers, and rerun."
+        )
+    raise UnhealableError(
+        Refusal(
+            "another writer changed the table during its conversion, which ended before it could be cancelled. "
+            "The converted table may lack that change.",
+            "Compare the table with its last version, which this reads, and add what is missing. Then rerun.",
+            name,
+            sql=[f"SELECT * FROM `{name}` FOR SYSTEM_TIME AS OF TIMESTAMP '{changed.isoformat(' ')}'"],
+            code="heal_failed",
+        )
     )
 
 
-def expiry(table: Json) -> str | None:
-    return table.get("expirationTime") and f"TIMESTAMP_MILLIS({int(table['expirationTime'])})"
+def would_be_rejected(table: bigquery.Table, column: str, new: DataType) -> Iterator[str]:
+    """What stands in the way of a conversion, in place or not."""
+    resource, name = table.to_api_repr(), column.casefold()
+    if new.family in ("float", "time") and name in map(str.casefold, table.clustering_fields or ()):
+        yield f"the clustering, which takes no {new.sql} column"
+    partitioning = resource.get("timePartitioning") or resource.get("rangePartitioning") or {}
+    if partitioning.get("field", "").casefold() == name:
+        yield "the partitioning"
+
+
+def materialized_views(client: bigquery.Client, table: bigquery.Table) -> Iterator[str]:
+    """Those in the table's dataset that read it. They stop working when it is created again."""
+    named = re.compile(rf"(?<![\w-]){re.escape(table.table_id)}(?![\w-])")
+    for item in client.list_tables(f"{table.project}.{table.dataset_id}"):
+        if item.table_type == "MATERIALIZED_VIEW" and named.search(client.get_table(item).mview_query or ""):
+            yield f"the materialized view {item.table_id}"
 
 
 def row_policies(client: bigquery.Client, table: bigquery.Table) -> list[str]:
@@ -51,15 +123,15 @@ def row_policies(client: bigquery.Client, table: bigquery.Table) -> list[str]:
     return [f"row access policy {name}" for name in names]
 
 
-def would_lose(client: bigquery.Client, table: bigquery.Table, column: str) -> Iterator[str]:
+def would_lose(client: bigquery.Client, table: bigquery.Table) -> Iterator[str]:
     """What a rewrite cannot carry over, row access policies apart."""
     resource = table.to_api_repr()
     yield from (
         f"the policy tag on {path}" for path, field in walk(resource["schema"]["fields"]) if guards.is_guarded(field)
     )
-    partitioning = resource.get("timePartitioning") or resource.get("rangePartitioning")
-    if partitioning and partitioning.get("field", column).casefold() == column.casefold():
+    if table.time_partitioning and not table.time_partitioning.field:
         yield "the partitioning"
+    yield from materialized_views(client, table)
     if resource.get("tableConstraints", {}).get("foreignKeys"):
         yield "the foreign keys"
     if resource.get("resourceTags"):
@@ -90,8 +162,8 @@ def _definition(dialect: Dialect, field: Field) -> str:
     if default := field.get("defaultValueExpression"):
         kind += f" DEFAULT {default}"
     texts = {"description": field.get("description"), "rounding_mode": field.get("roundingMode")}
-    options = _options({name: text and dialect.literal(text) for name, text in texts.items()})
-    return f"{dialect.quote(field['name'])} {kind}{' NOT NULL' * (mode_of(field) == REQUIRED)}{options}"
+    settings = options({name: text and dialect.literal(text) for name, text in texts.items()})
+    return f"{dialect.quote(field['name'])} {kind}{' NOT NULL' * (mode_of(field) == REQUIRED)}{settings}"
 
 
 def _layout(dialect: Dialect, table: Json) -> Iterator[str]:
@@ -109,7 +181,7 @@ def _layout(dialect: Dialect, table: Json) -> Iterator[str]:
 
 
 def _settings(dialect: Dialect, table: Json) -> dict[str, str | None]:
-    literal, times = dialect.literal, table.get("timePartitioning", {})
+    literal = dialect.literal
     texts = {
         "description": table.get("description"),
         "friendly_name": table.get("friendlyName"),
@@ -119,12 +191,10 @@ def _settings(dialect: Dialect, table: Json) -> dict[str, str | None]:
     labels = ", ".join(f"({literal(key)}, {literal(value)})" for key, value in sorted(table.get("labels", {}).items()))
     return {name: text and literal(text) for name, text in texts.items()} | {
         "labels": labels and f"[{labels}]",
-        "expiration_timestamp": expiry(table),
-        "partition_expiration_days": times.get("expirationMs") and repr(int(times["expirationMs"]) / 86_400_000),
         "require_partition_filter": "TRUE" if table.get("requirePartitionFilter") else None,
     }
 
 
-def _options(values: Mapping[str, str | None]) -> str:
+def options(values: Mapping[str, str | None]) -> str:
     given = ", ".join(f"{name}={value}" for name, value in values.items() if value)
     return f" OPTIONS({given})" if given else ""

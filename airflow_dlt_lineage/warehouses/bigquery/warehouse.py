@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from google.api_core.exceptions import BadRequest, GoogleAPICallError, NotFound
+from google.api_core.exceptions import BadRequest, Forbidden, GoogleAPICallError, NotFound
 from google.cloud import bigquery
 
 from airflow_dlt_lineage.diagnosis import Verdict, classify
@@ -19,8 +20,9 @@ from airflow_dlt_lineage.model.changes import Change, Convert, DropNotNull, Rena
 from airflow_dlt_lineage.model.plan import Refusal, Step
 from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import Field, by_name
+from airflow_dlt_lineage.planning.remedies import lossy_refusal
 from airflow_dlt_lineage.warehouses.base import FEW_TABLES, Cancelled, Outcome, Warehouse
-from airflow_dlt_lineage.warehouses.bigquery import catalog, guards, rewrite, tables
+from airflow_dlt_lineage.warehouses.bigquery import catalog, expiry, guards, rewrite, tables
 from airflow_dlt_lineage.warehouses.bigquery import types as bigquery_types
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, Jobs
 from airflow_dlt_lineage.warehouses.bigquery.partitions import MAX_PARTITIONS_A_JOB, Partitioning
@@ -123,6 +125,8 @@ class BigQuery(Warehouse, destination="bigquery"):
             # A rewrite lists the table's columns, and would drop one that was added since it was planned.
             if not set(step.sql) <= set(first.statements(step.changes, self)):  # type: ignore[arg-type]
                 raise BusyError(f"{step.table} was altered while its conversion was being planned.")
+            if step.sql[0].startswith(rewrite.opening(self, step.table)):
+                return self._rewrite(step)
         try:
             return super().run(step)
         except BadRequest as error:
@@ -136,6 +140,18 @@ class BigQuery(Warehouse, destination="bigquery"):
             # several in one statement. One schema update does the same in both cases.
             self._relax(step.table, {str(change.column) for change in step.changes})
             return []
+
+    def _rewrite(self, step: Step) -> list[Outcome]:
+        table: Any = self._described(step.table)
+        try:
+            return rewrite.unless_written_to(self.client, table, partial(super().run, step), self._jobs.cancel_own)
+        except BadRequest as error:
+            changes = [c for c in step.changes if isinstance(c, Convert)] if rewrite.LOSSY in error.message else []
+            for change in changes:
+                if (sql := change.losses_sql(self)) and (lost := self.query(sql)[0][0]):
+                    refusal = lossy_refusal(change.table, change.column, change.old, change.new, lost)
+                    raise UnhealableError(refusal) from error
+            raise
 
     def _retype_required(self, ref: TableRef, sql: str) -> Outcome:
         """Nothing says whether SET DATA TYPE wants NOT NULL restated, so the other form is tried too."""
@@ -233,15 +249,27 @@ class BigQuery(Warehouse, destination="bigquery"):
             old.name: (old.type, new) for old, new in columns if not bigquery_types.changes_in_place(old.type, new)
         }
         in_place = super().convert(ref, [(old, new) for old, new in columns if old.name not in rewritten])
-        return [rewrite.rewrite_sql(self, ref, self._resource(ref), rewritten), *in_place] if rewritten else in_place
+        if not rewritten:
+            return in_place
+        return [*rewrite.rewrite_sql(self, ref, self._resource(ref), self._dataset(ref), rewritten), *in_place]
 
     def clone(self, ref: TableRef, copy: TableRef, days: int) -> list[str]:
-        expiry = f"expiration_timestamp=TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {days} DAY)"
-        return [f"CREATE OR REPLACE TABLE {self.table(copy)} CLONE {self.table(ref)} OPTIONS({expiry})"]
+        end = {expiry.TABLE: f"TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {days} DAY)"}
+        options = rewrite.options(expiry.never(self._resource(ref), self._dataset(ref)) | end)
+        return [f"CREATE OR REPLACE TABLE {self.table(copy)} CLONE {self.table(ref)}{options}"]
 
     def restore(self, ref: TableRef, copy: TableRef) -> str:
-        expiry = f"expiration_timestamp={rewrite.expiry(self._resource(ref)) or 'NULL'}"
-        return f"CREATE OR REPLACE TABLE {self.table(ref)} COPY {self.table(copy)} OPTIONS({expiry})"
+        table = self._resource(ref)
+        never = expiry.never(table, self._dataset(ref))
+        options = rewrite.options({expiry.TABLE: "NULL"} | expiry.own(table) | never)
+        create = f"CREATE OR REPLACE TABLE {self.table(ref)} COPY {self.table(copy)}{options}"
+        return "; ".join([create, *expiry.removing(self.table(ref), never)])
+
+    def _dataset(self, ref: TableRef) -> Mapping[str, Any]:
+        try:
+            return self.client.get_dataset(bigquery.DatasetReference(ref.catalog, ref.dataset)).to_api_repr()
+        except Forbidden:
+            return expiry.ANY_DEFAULTS
 
     def obstacles(self, change: Change) -> list[str]:
         if isinstance(change, Rename):
@@ -254,8 +282,11 @@ class BigQuery(Warehouse, destination="bigquery"):
         found = ["the primary key constraint"] * (change.column.casefold() in map(str.casefold, key))
         if isinstance(change, Convert):
             found += rewrite.row_policies(self.client, table)
+            found += rewrite.would_be_rejected(table, change.column, change.new)
             if not bigquery_types.changes_in_place(change.old, change.new):
-                found += rewrite.would_lose(self.client, table, change.column)
+                found += rewrite.would_lose(self.client, table)
+                if self._batches(change.table):
+                    found.append(f"the partitioning: one statement writes at most {MAX_PARTITIONS_A_JOB:,} partitions")
         return found
 
     def is_quiet(self, ref: TableRef) -> bool:

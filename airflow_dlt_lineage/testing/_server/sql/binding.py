@@ -124,8 +124,9 @@ class Bound:
             if table.type == "VIEW":
                 self._inline_view(node, table, alias)
                 continue
-            if table.type == "EXTERNAL":
-                raise unsupported(f"reading or writing the external table {table.ref}")
+            if table.type != "TABLE":
+                kind = "external table" if table.type == "EXTERNAL" else "materialized view"
+                raise unsupported(f"reading or writing the {kind} {table.ref}")
             partition_filter.check(node, table)
             name = self._names.setdefault(table.ref, f"_t{len(self._names)}")
             self.tables[name] = table

@@ -1,0 +1,102 @@
+"""A conversion on BigQuery creates the table again, and must lose nothing by that."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+
+import pytest
+from google.cloud import bigquery
+
+from airflow_dlt_lineage import HealPolicy, UnhealableError
+from airflow_dlt_lineage.errors import BusyError
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.model.changes import Backup, Convert
+from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.model.schema import TableRef
+from airflow_dlt_lineage.warehouses.bigquery import BigQuery
+from tests.jobs.dataset import Dataset
+
+DAY = 86_400_000
+OLD = date(2001, 1, 1)
+
+
+@pytest.fixture
+def db(bq):
+    with bq.client() as client:
+        yield Dataset(client)
+
+
+def sql(db, statement):
+    db.run_plain(db.statement(statement))
+
+
+def conversion(db, column="v", old="STRING", new="INT64"):
+    return Convert(TableRef(db.name, "t", db.client.project), column, *map(BigQuery.parse_type, (old, new)))
+
+
+def convert(db):
+    warehouse, change = BigQuery(db.client), conversion(db)
+    return Healer(warehouse, HealPolicy()).apply(warehouse.render(Plan((Backup.ahead_of([change], 7), change))))
+
+
+@pytest.mark.parametrize(
+    "layout", ["", "PARTITION BY day", "PARTITION BY day OPTIONS(partition_expiration_days=20000)"]
+)
+def test_neither_the_table_nor_its_backup_inherits_the_datasets_expiry(db, layout):
+    def expiry():
+        return db.resource().get("expirationTime"), db.resource().get("timePartitioning")
+
+    sql(db, f"CREATE TABLE t {layout} AS SELECT '7' AS v, DATE '{OLD}' AS day")
+    before, dataset = expiry(), db.client.get_dataset(db.name)
+    dataset.default_table_expiration_ms = dataset.default_partition_expiration_ms = DAY
+    db.client.update_dataset(dataset, ["default_table_expiration_ms", "default_partition_expiration_ms"])
+
+    [backup] = convert(db).backups
+    assert (db.values(), expiry()) == ([(7, OLD)], before)
+    sql(db, backup.restore_sql)
+    assert (db.values(), expiry()) == ([("7", OLD)], before)
+
+
+def test_a_value_that_came_after_the_checks_is_not_cast(db):
+    sql(db, "CREATE TABLE t AS SELECT '009' AS v")
+
+    with pytest.raises(UnhealableError, match="1 stored value would not survive"):
+        convert(db)
+
+    assert db.values() == [("009",)]
+
+
+def test_the_rewrite_is_cancelled_when_another_writer_changes_the_table(bq, db):
+    sql(db, "CREATE TABLE t AS SELECT '7' AS v")
+    bq.hold("query", "AS SELECT CASE")
+    with ThreadPoolExecutor() as pool:
+        converting = pool.submit(convert, db)
+        held = bq.held(wait=60)
+        sql(db, "INSERT t VALUES ('8')")
+        try:
+            with pytest.raises(BusyError, match="Another writer"):
+                converting.result(timeout=60)
+        finally:
+            bq.release()
+
+    assert (bq.cancelled(), db.values()) == (held, [("7",), ("8",)])
+
+
+def test_what_bigquery_would_reject_or_break_is_an_obstacle(db):
+    def obstacles(*change):
+        return " ".join(BigQuery(db.client).obstacles(conversion(db, *change)))
+
+    days = "UNNEST(GENERATE_ARRAY(0, 3000)) AS n"
+    rows = f"SELECT 1 AS v, DATE_ADD(DATE '{OLD}', INTERVAL n + {{}} DAY) AS day FROM {days}"
+    sql(db, "CREATE TABLE t (v INT64, day DATE) PARTITION BY day CLUSTER BY v; INSERT t " + rows.format(0))
+    assert obstacles("v", "INT64", "STRING") == ""
+    assert "clustering" in obstacles("v", "INT64", "FLOAT64")
+    assert "partitioning" in obstacles("day", "DATE", "STRING")
+
+    for name, source in (("reads_it", "t"), ("reads_another", "t_2")):
+        view = bigquery.Table(f"{db.client.project}.{db.path(name)}")
+        view.mview_query = f"SELECT v FROM `{db.path(source)}`"
+        db.client.create_table(view)
+    assert obstacles("v", "INT64", "STRING") == "the materialized view reads_it"
+
+    sql(db, "INSERT t " + rows.format(2000))
+    assert "4,000 partitions" in obstacles("v", "INT64", "STRING")
