@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 # These words alone do not show a fixable error, but the table does: it has the field REQUIRED, or the plan is empty.
 _ABSENT = re.compile(r"field (\S+) is missing in new schema", re.IGNORECASE)
+_SHORT_LINE = re.compile(r"contains only (\d+) columns")
 _ABOUT_THE_SCHEMA = (Kind.TYPE_CHANGE, Kind.REPEATED_CHANGE)
 
 
@@ -125,6 +126,8 @@ class JobHealer:
         widen = self._widenings(request, table)
         if is_hopeless and table and widen:
             return partial(plan_job, ref=ref, table=table, incoming=_only_widened(table, widen))
+        if diagnosis.kind is Kind.COLUMN_COUNT:
+            diagnosis = self._about_columns(diagnosis, request, ref)
         if is_hopeless:
             raise UnhealableError(_hopeless(diagnosis, ref), trigger=diagnosis.message)
         if table and table.kind != "table":
@@ -133,6 +136,23 @@ class JobHealer:
             table = None
         inquiry = Inquiry(self.launcher, warehouse, request, diagnosis, ref, table.fields if table else ())
         return partial(plan_job, ref=ref, table=table, incoming=replace(inquiry.incoming(), widen=widen))
+
+    def _about_columns(self, diagnosis: Diagnosis, request: Request, ref: TableRef) -> Diagnosis:
+        if request.kind == "query":
+            advice = (
+                "Name the columns in the INSERT and in its SELECT, in place of *; "
+                "or add the source's new columns to the table, in the same order."
+            )
+            return replace(diagnosis, advice=advice)
+        short = _SHORT_LINE.search(diagnosis.message)
+        table = read_table(self.launcher.client, ref) if short and not request.sent else None
+        lacking = (
+            [field["name"] for field in (table.fields if table else request.sent)][int(short[1]) :] if short else []
+        )
+        if not lacking:
+            return diagnosis
+        advice = f"If the file leaves out {', '.join(lacking)} on purpose, set allowJaggedRows to load NULL there."
+        return replace(diagnosis, column=lacking[0], advice=f"{advice} Otherwise: {diagnosis.advice}")
 
     def _brings_new_schema(self, request: Request) -> bool:
         has_none = request.kind == "load" and request.is_text and not (request.sent or request.body.get("autodetect"))

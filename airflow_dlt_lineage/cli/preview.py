@@ -16,7 +16,7 @@ from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.loading.preview.by_name import preview_named
 from airflow_dlt_lineage.loading.preview.errors import described
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.preview import Subject
+from airflow_dlt_lineage.model.preview import Skipped, Subject
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +63,8 @@ def _tasks(args: Namespace) -> list[Subject]:
 def _entry(subject: Subject, limit: int | None) -> Entry:
     try:
         found = subject.preview(limit)
+    except Skipped as why:
+        return Entry(subject.name, Exit.OK, error=str(why))
     except SystemExit:
         return Entry(subject.name, Exit.UNKNOWN, error="The source called sys.exit().")
     except Exception as error:

@@ -109,6 +109,8 @@ def _read_links(links: list[BaseException], from_source: bool) -> tuple[Diagnosi
         return found, True
     # With no known wording, the innermost cause says more than its wrappers.
     found = found if len(texts) == 1 else read(texts[-1], from_source=True)[0]
+    if origin.is_dlts_fault(links):
+        return diagnosis(Kind.DLT_FAULT, found.message), True
     if of_class := origin.by_class(links, from_source=from_source):
         return diagnosis(of_class, found.message), True
     return found, False

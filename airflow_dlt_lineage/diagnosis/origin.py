@@ -27,6 +27,7 @@ _REACHES_OUT = lazy(
 )
 _UPLOADS_A_FRAME = ("google.cloud.bigquery.client", "load_table_from_dataframe")
 _OF_DATA = (ValueError, TypeError, ArithmeticError, LookupError, NotImplementedError, RecursionError)
+_OF_CODE = (*_OF_DATA, AttributeError, AssertionError, NameError)
 _OWN_FAMILIES = {
     "dlt.DataWriterException",
     "dlt.DltSourceException",
@@ -38,6 +39,7 @@ _OWN_FAMILIES = {
 _OF_THE_MACHINE = lazy(r"\[errno \d|memory|malloc|realloc|no space|terminated abruptly|signal|ioerror|oserror")
 _NAMED = lazy(r"(?:column(?: with name:)?|field|not present in dataframe:) \{?['\"`]([^'\"`]{1,300})", re.I)
 _NAMED_BY_ARROW = lazy(r"failed for column (\S{1,300}) with type")
+_CAST = lazy(r"Casting from ((?:timestamp|time64|duration)\[.{1,80}?\]) to .{1,80} would lose data: (-?\d{1,20})")
 _STEP = lazy(r"failed at (?:`?step=|stage )(?:extract|normalize)\b.{0,200}?<class '([\w.]{1,200})'>", re.S)
 _NORMALIZING = lazy(r"(dlt\.normalize\.exceptions\.NormalizeJobFailed): ")
 _OWN_CLASS = lazy(r"dlt\.(?!.*ResourceExtractionError|destinations|sources)|pyarrow\.|(?:Value|Type|Overflow)Error")
@@ -77,7 +79,12 @@ def own_work(links: list[BaseException]) -> OwnWork | None:
     said = attribute(telling, "failed_message") or message(telling)
     code = dlt.read_class(telling)
     column, table = dlt.place_of(telling)
-    return OwnWork(said, code.kind if code else None, column or _named(said) or _being_converted(links[0]), table)
+    return OwnWork(
+        said,
+        code.kind if code else None,
+        column or _named(said) or _being_converted(links[0]) or _being_cast(telling),
+        table,
+    )
 
 
 def own_work_in(text: str) -> OwnWork | None:
@@ -89,6 +96,20 @@ def own_work_in(text: str) -> OwnWork | None:
     if _OF_THE_MACHINE.search(said.lower()) or re.search(MAY_PASS, said.lower()):
         return None
     return OwnWork(said, column=_named(said))
+
+
+def is_dlts_fault(links: list[BaseException]) -> bool:
+    """Whether dlt's own code broke, with a ``TypeError`` or the like, on a batch that it had in hand."""
+    steps = {attribute(link, "step") for link in links if "dlt.PipelineStepFailed" in class_names(link)}
+    cause = links[-1]
+    if not steps or not steps <= {"normalize", "load"} or not isinstance(cause, _OF_CODE) or cause.__context__:
+        return False
+    modules = [module for module, _ in _frames(cause)]
+    while modules and _computes(modules[-1]) and not modules[-1].startswith("dlt."):
+        modules.pop()
+    return (
+        bool(modules) and modules[-1].startswith("dlt.") and not re.search(MAY_PASS, message(cause)[:100_000].lower())
+    )
 
 
 def by_class(links: list[BaseException], *, from_source: bool) -> Kind | None:
@@ -161,6 +182,19 @@ def _being_converted(error: BaseException) -> str | None:
     """Google's client converts a DataFrame a field at a time, and lets Arrow's errors through with no name."""
     fields = (frame.f_locals.get("bq_field") for frame, _ in walk_tb(error.__traceback__))
     return next((name for field in fields if isinstance(name := attribute(field, "name"), str)), None)
+
+
+def _being_cast(error: BaseException) -> str | None:
+    """Arrow names the type that it could not cast, and the value. The table that it was writing has the column."""
+    cast = _CAST.search(message(error)[:5000])
+    tables = (frame.f_locals.get("table") for frame, _ in walk_tb(error.__traceback__))
+    table = next(
+        (table for table in tables if type(table).__name__ == "Table" and hasattr(table, "column_names")), None
+    )
+    if not cast or table is None:
+        return None
+    typed = (field.name for field in table.schema if str(field.type) == cast[1])
+    return next((name for name in typed if int(cast[2]) in table[name].cast("int64").to_pylist()), None)
 
 
 def _named(text: str) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from airflow_dlt_lineage.diagnosis.entries import with_column
 from airflow_dlt_lineage.diagnosis.patterns import lazy
+from airflow_dlt_lineage.diagnosis.redaction import redact
 from airflow_dlt_lineage.diagnosis.rules import DLT_RULES, RULES
 from airflow_dlt_lineage.diagnosis.rules.base import Finding, Rule, Weight
 from airflow_dlt_lineage.diagnosis.rules.dlt import SCHEMA_UPDATE_WORDINGS, SOURCE_WORDINGS
@@ -25,7 +26,7 @@ _TABLE = lazy(r"does not match table ([\w$.:-]{1,1300})")
 
 
 def diagnosis(kind: Kind, message: str, column: str | None = None, table: str | None = None) -> Diagnosis:
-    return Diagnosis(kind.verdict, kind, column, table, message, kind.advice)
+    return Diagnosis(kind.verdict, kind, column, table, redact(message), kind.advice)
 
 
 def read(raw: str, *, from_source: bool = False, also: Sequence[Rule] = ()) -> tuple[Diagnosis, bool]:

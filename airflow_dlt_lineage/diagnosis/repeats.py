@@ -28,7 +28,10 @@ def rejection(error: BaseException | FailedJob) -> str | None:
     ``None`` for any other, and for one that speaks of an outage, a quota, a lock or a lost connection.
     """
     diagnosis = classify(error)
-    if diagnosis.kind is not Kind.UNKNOWN:
+    # Another writer can be first to create something only once.
+    if diagnosis.kind is not Kind.UNKNOWN and not (
+        diagnosis.kind is Kind.CONFLICT and "already exists" in diagnosis.message.lower()
+    ):
         return None
     said = _answer(error) if isinstance(error, BaseException) else _job_answer(error)
     if not said or re.search(MAY_PASS, said[:100_000].lower()):

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from airflow_dlt_lineage.diagnosis.patterns import lazy
-from airflow_dlt_lineage.diagnosis.redaction import lower, redact
+from airflow_dlt_lineage.diagnosis.redaction import lower, redact, without_known
 
 MAX_MESSAGE_LENGTH = 500
 _MAX_REREAD_LENGTH = 100_000
@@ -116,7 +116,7 @@ def readings(raw: str) -> Iterator[Text]:
 
     A line break usually stands for a space, but a terminal also breaks inside words, so both are tried.
     """
-    decoded = _decode(raw)
+    decoded = _decode(without_known(raw))
     candidates = [_LINE_PREFIX.sub("\n", "\n" + decoded)[1:]]
     if "\n" in decoded and len(decoded) <= _MAX_REREAD_LENGTH:
         head, _, _ = candidates[0].partition(_SQL_HEADING)
@@ -126,7 +126,7 @@ def readings(raw: str) -> Iterator[Text]:
         if bare := _without_shared_prefix(decoded):
             candidates.insert(0 if bare.count("\n") > 1 else 1, bare)
     for candidate in dict.fromkeys(candidates):
-        shown = redact(_SQL_LISTING.sub("", _fold(candidate)))
+        shown = redact(_SQL_LISTING.sub("", _fold(candidate)), words=False)
         yield Text(shown, _hide_echoes(lower(shown).replace("\n", " ")))
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-import re
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,12 +14,15 @@ from dlt.common.exceptions import DictValidationException, ValueErrorWithKnownVa
 from dlt.extract.exceptions import InvalidResourceDataType, ResourceNameMissing
 from dlt.pipeline.exceptions import PipelineStepFailed
 
-from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
+from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify, repeats, sources
 from airflow_dlt_lineage.errors import BusyError, UnhealableError
 from airflow_dlt_lineage.healing.healer import is_interrupt
 from airflow_dlt_lineage.loading.heal.nulls import declared_null_refusal
 from airflow_dlt_lineage.loading.oversized import oversized_column
-from airflow_dlt_lineage.model.advice import set_aside
+from airflow_dlt_lineage.loading.secrets import remember_configured_secrets
+from airflow_dlt_lineage.model.advice import repeated, set_aside
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 from airflow_dlt_lineage.recovery.notes import Notes
 
@@ -36,9 +39,11 @@ _BAD_ARGUMENTS = (
 _CORRECT = "Correct the arguments, or what the source returns."
 #: Extracting again would not help with these.
 _NOT_OF_THE_PACKAGE = (Kind.ACCESS_DENIED, Kind.BILLING, Kind.BYTES_LIMIT)
+#: The package keeps the hints that it was extracted with, so only extracting again helps with these.
+_OF_THE_HINTS = (Kind.CONTRACT, Kind.INVALID_NAME, Kind.MERGE_SETUP, Kind.DLT_FAULT)
 _LAST_ERROR = "last-error.json"
-#: Ids, times and counts, which differ between two tries that fail alike.
-_VARIES = re.compile(r"[\w-]*\d[\w-]*")
+#: Calls with no run id count as tries of the same work if they are this close.
+_SECONDS_BETWEEN_TRIES = 3600
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Failure:
     @classmethod
     def of(cls, error: PipelineStepFailed) -> "Failure":
         """Raises what dlt only wrapped: an interrupt, or an error of ours."""
+        remember_configured_secrets()
         cause = error.exception
         if is_interrupt(cause) or isinstance(cause, UnhealableError | BusyError):
             raise cause from None
@@ -84,6 +90,13 @@ class Failure:
         aside = set_aside()
         if kind is not Kind.BAD_VALUE:
             stale = "A change to the source or its hints does not reach the rows that wait. To extract them again:"
+            if kind in _OF_THE_HINTS or (self.step != "load" and kind is not Kind.CONFIGURATION):
+                return [replace(aside, summary=f"{advice} {stale} {aside.summary}")]
+            if kind in (Kind.TYPE_CHANGE, Kind.REPEATED_CHANGE):
+                retype = Remedy(
+                    "by_hand", "In the warehouse, give the column the type that the load brings, and rerun.", sql
+                )
+                return [retype, replace(aside, summary=f"{advice} {stale} {aside.summary}")]
             return [Remedy("by_hand", f"{advice} Then rerun.", sql), replace(aside, summary=f"{stale} {aside.summary}")]
         stale = "The rows that wait still have it, and the old type. To extract them again:"
         declare = "If it is right, declare a type that holds it."
@@ -103,6 +116,7 @@ def _oversized(error: PipelineStepFailed, table: str | None) -> tuple[str, str] 
 
 def refusal_if_permanent(error: Exception, sql: tuple[str, ...] = ()) -> UnhealableError | None:
     """For an error from the warehouse that we do not heal. ``sql`` is that of the heal that it ended."""
+    remember_configured_secrets()
     diagnosis = classify(error)
     if isinstance(error, UnhealableError | BusyError) or diagnosis.verdict in (Verdict.TRANSIENT, Verdict.UNKNOWN):
         return None
@@ -113,32 +127,94 @@ def refusal_if_permanent(error: Exception, sql: tuple[str, ...] = ()) -> Unheala
     return UnhealableError(refusal, trigger=diagnosis.message)
 
 
-def tell_if_repeated(error: Exception, load_ids: Collection[str], notes: Notes) -> None:
-    """Says, in the log and in a note on ``error``, that an unknown error came back the same from the same package.
+def final_error(
+    error: Exception,
+    *,
+    from_source: bool,
+    load_ids: Collection[str],
+    attempt: Attempt,
+    policy: HealPolicy,
+    notes: Notes,
+) -> Exception:
+    """What a run that met ``error`` ends with: a refusal if no retry can help, and otherwise an error to retry.
 
-    The error keeps its type and its retries, since nothing shows that it cannot pass. Never raises.
+    ``load_ids`` name the batch that waits, and must be the same on each try of it.
     """
-    if not load_ids or isinstance(error, UnhealableError | BusyError):
-        return
-    diagnosis = classify(error)
-    if diagnosis.kind is not Kind.UNKNOWN:
-        return
-    seen = [*sorted(load_ids), type(error).__name__, _VARIES.sub("", diagnosis.message)]
-    digest = hashlib.sha256("\0".join(seen).encode()).hexdigest()[:16]
+    remember_configured_secrets()
+    if isinstance(error, BusyError):
+        return error
+    refusal = error if isinstance(error, UnhealableError) else None
+    if refusal is None and from_source:
+        refusal = _of_the_source(error) or _if_request_repeats(error, attempt, policy, notes)
+    elif refusal is None:
+        refusal = refusal_if_permanent(error) or _if_load_repeats(error, load_ids, policy, notes)
+    if refusal is None:
+        return error
+    if not all(each.code in policy.keep_retrying for each in refusal.refusals):
+        return refusal
+    original = (error.__cause__ or error.__context__) if refusal is error else error
+    return (
+        original
+        if isinstance(original, Exception) and not isinstance(original, UnhealableError)
+        else RuntimeError(str(refusal))
+    )
+
+
+def _if_load_repeats(
+    error: Exception, load_ids: Collection[str], policy: HealPolicy, notes: Notes
+) -> UnhealableError | None:
+    """An unknown error that is not the warehouse's own answer keeps its retries, and is only told to have repeated."""
+    diagnosis, rejected, batch = classify(error), repeats.rejection(error), ", ".join(sorted(load_ids))
+    if not load_ids or not (rejected or diagnosis.kind is Kind.UNKNOWN):
+        return None
+    times = _times_in_a_row(notes, batch, rejected or repeats.fingerprint(type(error).__name__, diagnosis.message))
+    if times < 2:
+        return None
+    if rejected and diagnosis.kind not in policy.keep_retrying:
+        table = diagnosis.table or (Failure.of(error).table if isinstance(error, PipelineStepFailed) else None)
+        aside = set_aside("If the rows are at fault, correct the source")
+        refusal = repeated(f"The warehouse rejected load {batch}", diagnosis, table, aside)
+        return UnhealableError(refusal, trigger=diagnosis.message)
+    text = (
+        f"Load {batch} has failed {times} times in a row with this same error, "
+        "so retrying is not helping. Find its cause; the load is kept until then."
+    )
+    log.warning("%s", text)
+    error.add_note(text)
+    return None
+
+
+def _if_request_repeats(error: Exception, attempt: Attempt, policy: HealPolicy, notes: Notes) -> UnhealableError | None:
+    diagnosis = sources.rejected_request(error)
+    if diagnosis is None or diagnosis.kind in policy.keep_retrying:
+        return None
+    answer = f"{diagnosis.message[:8]} {repeats.fingerprint(diagnosis.message)}"
+    within = None if attempt.key else _SECONDS_BETWEEN_TRIES
+    if _times_in_a_row(notes, f"{attempt.key} {attempt.epoch}", answer, within) < 2:
+        return None
+    refusal = repeated("Nothing was extracted. The source's API rejected a request", diagnosis, None)
+    return UnhealableError(refusal, trigger=diagnosis.message)
+
+
+def _times_in_a_row(notes: Notes, work: str, failure: str, within: float | None = None) -> int:
+    digest, now = hashlib.sha256(f"{work}\0{failure}".encode()).hexdigest()[:16], time.time()
     try:
         last = notes.read(_LAST_ERROR) or {}
-        times = last["times"] + 1 if (last.get("format_version"), last.get("digest")) == (1, digest) else 1
-        notes.write(_LAST_ERROR, {"format_version": 1, "digest": digest, "times": times})
-    except Exception as failure:
-        log.warning("Could not note this error for the next try: %s", type(failure).__name__)
-        return
-    if times > 1:
-        text = (
-            f"Load {', '.join(sorted(load_ids))} has failed {times} times in a row with this same error, "
-            "so retrying is not helping. Find its cause; the load is kept until then."
-        )
-        log.warning("%s", text)
-        error.add_note(text)
+        is_same = (last.get("format_version"), last.get("digest")) == (1, digest)
+        times = last["times"] + 1 if is_same and (not within or now - last.get("at", 0) < within) else 1
+        notes.write(_LAST_ERROR, {"format_version": 1, "digest": digest, "times": times, "at": int(now)})
+    except Exception as error:
+        log.warning("Could not note this error for the next try: %s", type(error).__name__)
+        return 1
+    return times
+
+
+def _of_the_source(error: Exception) -> UnhealableError | None:
+    if (diagnosis := sources.hopeless(error)) is None:
+        return None
+    cause = f"{diagnosis.message.rstrip('.')}. Nothing was extracted."
+    refusal = Refusal(cause, diagnosis.advice, column=diagnosis.column, code=str(diagnosis.kind))
+    return UnhealableError(refusal, trigger=diagnosis.message)
 
 
 def refuse_hopeless_extraction(error: Exception) -> None:
@@ -153,5 +229,7 @@ def refuse_hopeless_extraction(error: Exception) -> None:
     diagnosis = failure.diagnosis
     if diagnosis.kind is Kind.NULL_IN_REQUIRED:
         raise UnhealableError(declared_null_refusal(None, diagnosis.column), trigger=diagnosis.message) from error
+    if refusal := _of_the_source(error):
+        raise refusal from error
     if not failure.may_pass:
         raise failure.refuse(way_out=f"{diagnosis.advice} Then rerun.") from error

@@ -1,7 +1,8 @@
 """Finds the column with a value too large for its declared size. Most warehouses and Arrow do not name it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from dlt.common.json import json
 from dlt.common.storages import FileStorage
 
 from airflow_dlt_lineage.loading import file_rows
+from airflow_dlt_lineage.loading.packages import edit_pipeline_schema
 
 _SIZED = ("text", "decimal", "bigint")
 
@@ -27,6 +29,39 @@ def oversized_column(pipeline: Pipeline, load_id: str, table: str | None) -> tup
                 if not _fits(value, hints | dict(declared.get(column, {})), default):
                     return name, column
     return None
+
+
+def widen_outgrown_integers(pipeline: Pipeline) -> None:
+    """Declares 64 bits where extracted Arrow data needs them. Call before normalizing.
+
+    dlt takes a width from an Arrow column only when that is below 64 bits, so it never learns that one has grown.
+    """
+    for package in map(pipeline.get_load_package_info, pipeline.list_extracted_load_packages()):
+        jobs = (job for job in package.jobs["new_jobs"] if job.job_file_info.file_format == "parquet")
+        if files := [(job.job_file_info.table_name, Path(job.file_path)) for job in jobs]:
+            edit_pipeline_schema(pipeline, package.schema.name, partial(_widen, files))
+
+
+def _widen(files: Iterable[tuple[str, Path]], schema: Schema) -> bool:
+    changed = False
+    for table, path in files:
+        columns = schema.tables.get(table, {}).get("columns", {})
+        narrow = [n for n, c in columns.items() if c.get("data_type") == "bigint" and (c.get("precision") or 64) < 64]
+        for name, extremes in _extremes(path, narrow) if narrow else ():
+            if not all(_fits(value, columns[name], (0, 0)) for value in extremes):
+                columns[name]["precision"], changed = 64, True
+    return changed
+
+
+def _extremes(path: Path, columns: Collection[str]) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """From the file's statistics, so no row is read."""
+    import pyarrow.parquet as pq
+
+    metadata = pq.read_metadata(path)
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            if chunk.path_in_schema in columns and chunk.statistics and chunk.statistics.has_min_max:
+                yield chunk.path_in_schema, (chunk.statistics.min, chunk.statistics.max)
 
 
 def _rows(schema: Schema, table: str, path: Path, file_format: str) -> Iterator[tuple[str, Mapping[str, Any]]]:

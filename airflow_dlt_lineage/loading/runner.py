@@ -13,7 +13,7 @@ from airflow_dlt_lineage.errors import ApprovalNeeded, UnhealableError
 from airflow_dlt_lineage.healing.history import History
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, normalize
-from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent, tell_if_repeated
+from airflow_dlt_lineage.loading.failures import Failure, final_error
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.load import leftovers
 from airflow_dlt_lineage.loading.load.loader import Loader
@@ -53,14 +53,16 @@ class Runner:
         try:
             self._steps()
         except Exception as error:
-            is_theirs = error is self._extraction.source_error
-            refusal = (
-                error if isinstance(error, UnhealableError) else None if is_theirs else refusal_if_permanent(error)
+            refusal = final_error(
+                error,
+                from_source=error is self._extraction.source_error,
+                load_ids=run.folder.load_ids(),
+                attempt=run.attempt,
+                policy=run.policy,
+                notes=run.turn,
             )
-            if refusal is None:
-                if not is_theirs:
-                    tell_if_repeated(error, run.folder.load_ids(), run.turn)
-                raise
+            if not isinstance(refusal, UnhealableError):
+                raise refusal from refusal.__cause__
             run.repairs.add_relaxing_sql(refusal)
             refusal.load_ids = tuple(run.journal.batch.origin.load_ids if run.journal.batch else run.folder.load_ids())
             if not (isinstance(refusal, ApprovalNeeded) and any(decision.is_a_no for decision in self._decisions)):

@@ -42,6 +42,7 @@ class Kind(StrEnum):
     CONTRACT = auto()
     MERGE_SETUP = auto()
     CONFIGURATION = auto()
+    DLT_FAULT = auto()
 
     RATE_LIMIT = auto()
     CONFLICT = auto()
@@ -113,6 +114,7 @@ _ADVICE: dict[Verdict, dict[Kind, str]] = {
         Kind.CONTRACT: "Make the data agree with the resource's hints and schema contract, or loosen them.",
         Kind.MERGE_SETUP: "Give every table of the merge its keys, and set root_key=True for nested tables.",
         Kind.CONFIGURATION: "Supply or correct the setting or dependency that the message names.",
+        Kind.DLT_FAULT: "dlt's own code broke on this data. Change the hint or value that it trips on, or upgrade dlt.",
     },
     Verdict.TRANSIENT: {
         Kind.RATE_LIMIT: "Retry after a pause, and send fewer requests at once if it recurs.",

@@ -41,6 +41,10 @@ class Preview:
     unseen: tuple[Unseen, ...] = ()
 
 
+class Skipped(Exception):
+    """A subject is left out on purpose, which is no failure."""
+
+
 @dataclass(frozen=True)
 class Subject:
     """One thing to preview, such as a task."""

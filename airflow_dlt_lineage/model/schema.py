@@ -55,6 +55,8 @@ class Abilities:
     keeps_jobs: bool = False
     #: Whether widening a type leaves the rows as they are stored.
     widens_for_free: bool = False
+    #: Whether column names that differ only in case are one name, although the loader tells them apart.
+    ignores_column_case: bool = False
     #: How many tables may be altered at once.
     concurrency: int = 1
 

@@ -63,6 +63,20 @@ def column_findings(
             yield from _required(situation, policy, table, live, found, wanted_as.get(found.name), known)
 
 
+def case_refusals(situation: Situation, chain: Chain, table: WantedTable) -> Iterator[Refusal]:
+    """For two columns that are one to the warehouse."""
+    first: dict[str, str] = {}
+    for column in table.columns if situation.abilities.ignores_column_case and not chain.autodetected else ():
+        if (other := first.setdefault(column.name.casefold(), column.name)) != column.name:
+            yield Refusal(
+                f"the source has sent both {other} and {column.name}, which the warehouse takes for one column.",
+                table=str(table.ref),
+                column=column.name,
+                code="invalid_name",
+                remedies=[advice.set_aside(f"Rename {column.name} to {other} in the source, with add_map for example")],
+            )
+
+
 def null_key_refusal(table: str, column: str, roles: frozenset[Role], beside: Iterable[str] = ()) -> Refusal:
     """``beside`` are the columns that the load has for this table."""
     first = "Give every row a value there, so that the source can be extracted again"
@@ -128,7 +142,7 @@ def _missing_key(
     situation: Situation, policy: HealPolicy, chain: Chain, table: WantedTable, column: WantedColumn, *, dropped: bool
 ) -> Refusal | None:
     vital = set(_IDENTITY)
-    if chain.nested or chain.write.merges:
+    if chain.nested or (dropped and chain.write.merges):  # the merge of a flat table never reads it
         vital.add(Role.ROW_KEY)
     if dropped:
         vital.add(Role.VALIDITY)

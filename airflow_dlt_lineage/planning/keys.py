@@ -39,6 +39,12 @@ def key_proofs(situation: Situation, policy: HealPolicy, chain: Chain, findings:
         if column.name.casefold() in given or (is_doubtful and not has_always_allowed_null):
             ways = [] if column.name.casefold() in given else ways_to_a_key(situation, policy, chain, root, column)
             yield _no_nulls(live, changes, column, ways)
+    # A flat table may have gained its row key late. With nested tables, a merge deletes the old rows by that key.
+    for column in (
+        root.with_role(Role.ROW_KEY) if chain.nested and chain.write.merges and not chain.autodetected else ()
+    ):
+        if (found := live.column(column.name)) and found.nullable:
+            yield _no_nulls(live, changes, column, [])
     key = [column.name for column in merge_keys(chain) if Role.PRIMARY_KEY in column.roles]
     if changed := [name for name in key if name.casefold() in given]:
         yield _no_duplicates(live, changes, key, changed)

@@ -11,7 +11,7 @@ from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.schema import Chain, TableRef, WantedTable
 from airflow_dlt_lineage.planning import remedies
 from airflow_dlt_lineage.planning.column_types import type_findings
-from airflow_dlt_lineage.planning.columns import column_findings
+from airflow_dlt_lineage.planning.columns import case_refusals, column_findings
 from airflow_dlt_lineage.planning.findings import Draft, Finding, Proof
 from airflow_dlt_lineage.planning.keys import key_proofs
 from airflow_dlt_lineage.planning.left_behind import left_behind
@@ -42,6 +42,7 @@ def _findings(situation: Situation, policy: HealPolicy, chain: Chain) -> Iterato
     yield from strategy_findings(situation, chain)
     for table in chain.tables:
         yield from _absent(situation, policy, chain, table)
+        yield from case_refusals(situation, chain, table)
         found: list[Finding] = []
         for live in (situation.live[ref] for ref in (table.ref, table.staging) if ref and ref in situation.live):
             if live.kind != "table":

@@ -4,14 +4,19 @@ import json
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import dlt
 import pytest
+from dlt.sources.filesystem import filesystem
+from dlt.sources.rest_api import rest_api_source
+from dlt.sources.sql_database import sql_database, sql_table
 from markdown_it import MarkdownIt
 
 from airflow_dlt_lineage.cli.preview_output import Entry, markdown
 from airflow_dlt_lineage.cli.result import Exit
+from airflow_dlt_lineage.loading.dlt_compat.own_sources import is_safe_to_call, reads_only
 from airflow_dlt_lineage.model.preview import Preview
 from tests.support.orders import orders, typed
 from tests.support.sites import make_destination, only
@@ -33,7 +38,7 @@ def failing():
 
 @dlt.resource
 def by_interval(cursor=dlt.sources.incremental[datetime.datetime]("at", allow_external_schedulers=True)):
-    yield {"at": 1}
+    yield {"at": cursor.start_value}
 
 @dlt.source(section="sources")
 def configured(column=dlt.config.value):
@@ -48,6 +53,7 @@ from airflow_dlt_lineage import BigQueryRelaxColumnsOperator, DltRunWithSchemaHe
 import shop_sources
 
 common = dict(pipeline_name="shop", dataset_name="{{ var.value.dataset }}", destination="duckdb", conn_id="duck")
+common["preview"] = True
 with DAG("shop", params={"column": "note"}):
     rows = dict(common, source="shop_sources:rows")
     Load(task_id="adds", source_kwargs={"column": "{{ params.column }}"}, pipelines_dir="{{ run_id }}",
@@ -60,7 +66,8 @@ with DAG("shop", params={"column": "note"}):
     Load(task_id="interval", source=shop_sources.by_interval, **common)
     Load(task_id="configured", source=shop_sources.configured, **common)
     Load(task_id="misplaces", source=shop_sources.misplaces, source_connections={"password": "duck:password"}, **common)
-    Load.partial(task_id="mapped", **rows).expand(source_kwargs=[{}])
+    Load.partial(task_id="mapped", **rows).expand(source_kwargs=[{"column": "a"}, {"column": "b"}])
+    Load.partial(task_id="mapped_late", **rows).expand(source_kwargs=task(lambda: [{}], task_id="lister")())
     BigQueryRelaxColumnsOperator(task_id="plain", table="a.b", columns=["c"])
 
     @task.dlt_heal(**common)
@@ -72,6 +79,27 @@ with DAG("shop", params={"column": "note"}):
         return shop_sources.rows()
 
     decorated(), takes_date()
+
+    @task.dlt_heal(**common)
+    def expanded(column):
+        return shop_sources.rows(column)
+
+    expanded.expand(column=["c"])
+
+from airflow.timetables.interval import CronDataIntervalTimetable
+from dlt.sources.filesystem import filesystem, read_jsonl
+import os
+
+def own_files():
+    return (filesystem(os.environ["FILES"]) | read_jsonl()).with_name("orders")
+
+with DAG("daily", schedule=CronDataIntervalTimetable("@yearly", "UTC")):
+    Load(task_id="dated", source_kwargs={"column": "d{{ ds_nodash }}"}, **rows)
+    Load(task_id="interval", source=shop_sources.by_interval, **common)
+    del common["preview"]
+    Load(task_id="queue", source=lambda: [{"id": os.remove(os.environ["FILES"] + "/rows")}], **common)
+    Load(task_id="never", source=own_files, preview=False, **common)
+    Load(task_id="files", source=own_files, **common)
 """
 
 
@@ -92,12 +120,15 @@ def test_each_task_is_previewed_with_its_own_settings_or_named(site, tmp_path):
     (dags / "shop.py").write_text(DAGS)
     (dags / "broken.py").write_text("import airflow, no_such_module  # a DAG")
     (dags / "tells.py").write_text("import airflow, os; float(os.environ['AIRFLOW_VAR_API_SECRET'])  # a DAG")
+    (files := tmp_path / "files").mkdir()
+    (files / "rows").write_text('{"id": 2, "filed": 1}')
     code, document, progress, _ = child(
         dags,
         "--dags",
         "dags",
         AIRFLOW_HOME=str(tmp_path / "airflow"),
         AIRFLOW_CONN_DUCK=json.dumps({"conn_type": "generic", "host": site.address, "password": "pw-91Zk"}),
+        FILES=str(files),
         AIRFLOW_VAR_API_SECRET="key-91Zk",
         AIRFLOW_VAR_DATASET=site.dataset,
         AIRFLOW_VAR_DLT_SECRETS_TOML='[sources]\ncolumn = "from_variable"',
@@ -111,7 +142,9 @@ def test_each_task_is_previewed_with_its_own_settings_or_named(site, tmp_path):
         "after": "source_kwargs needs the result of another task",
         "fails": "ValueError at shop_sources.py, line 14",
         "interval": "DLT_INTERVAL_START",
-        "mapped": "mapped",
+        "mapped_late": "mapped",
+        "daily.queue": "preview=True",
+        "daily.never": "says preview=False",
         "plain": "plain BigQuery task",
         "takes_date": "takes ds",
     }
@@ -126,8 +159,14 @@ def test_each_task_is_previewed_with_its_own_settings_or_named(site, tmp_path):
         "adds": ("loaded", ["note"]),
         "decorated": ("loaded", ["note"]),
         "configured": ("loaded", ["from_variable"]),
+        "mapped[0]": ("loaded", ["a"]),
+        "mapped[1]": ("loaded", ["b"]),
+        "expanded[0]": ("loaded", ["c"]),
+        "daily.dated": ("loaded", [f"d{datetime.now(UTC).year}0101"]),
+        "daily.interval": ("loaded", []),
+        "daily.files": ("loaded", ["filed"]),
     }
-    assert code == 3
+    assert (code, (files / "rows").exists()) == (3, True)
     assert progress.count("Previewing shop.adds") == 1
     assert not [secret for secret in ("card-4242", "91Zk", "Traceback") if secret in progress + json.dumps(document)]
 
@@ -198,3 +237,22 @@ def test_names_stay_text_in_markdown_and_a_comment_stays_short():
     [long] = markdown([Entry("t", Exit.NEEDS_FIX, Preview(outcome="healed", sql=("x" * 99_999,)))] * 50)
     assert len(long) < 65_536
     assert "Left out for length: 45 would be healed" in long
+
+
+def test_only_dlts_own_sources_count_as_read_only(tmp_path):
+    def api(method):
+        resources = [{"name": "a", "endpoint": {"path": "a", "method": method}}]
+        return rest_api_source({"client": {"base_url": "http://127.0.0.1:1"}, "resources": resources})
+
+    def imports():
+        import queue
+
+        return queue.Queue().get()
+
+    def tables():
+        return [sql_table("sqlite://", "t", incremental=dlt.sources.incremental("at"))]
+
+    assert all(map(is_safe_to_call, (sql_table, sql_database, api, tables, dlt.source(tables))))
+    assert not any(map(is_safe_to_call, (imports, orders([]), lambda: orders([]), lambda: open("queue"))))  # noqa: SIM115
+    assert all(map(reads_only, (api("GET"), [filesystem(str(tmp_path))])))
+    assert not any(map(reads_only, (api("POST"), filesystem(str(tmp_path)).add_map(os.remove), [{"id": 1}])))

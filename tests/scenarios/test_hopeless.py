@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 from dlt.pipeline.exceptions import PipelineStepFailed
 
-from airflow_dlt_lineage import UnhealableError, run_job_with_heal
-from airflow_dlt_lineage.loading.failures import tell_if_repeated
+from airflow_dlt_lineage import HealPolicy, UnhealableError, run_job_with_heal
+from airflow_dlt_lineage.loading.failures import final_error
+from airflow_dlt_lineage.model.attempt import Attempt
 from tests.support.sites import only
 
 
@@ -146,7 +147,8 @@ def test_only_the_same_unknown_error_from_the_same_package_is_told_as_repeated()
     notes = Notes()
 
     def told(error, load_id="1.1"):
-        tell_if_repeated(error, [load_id], notes)
+        run = {"attempt": Attempt(), "policy": HealPolicy(), "notes": notes}
+        assert final_error(error, from_source=False, load_ids=[load_id], **run) is error
         return " ".join(getattr(error, "__notes__", ()))
 
     assert told(RuntimeError("job 4f1a broke")) == ""

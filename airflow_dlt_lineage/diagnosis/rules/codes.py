@@ -31,10 +31,11 @@ _STATES = _table(
         Kind.RATE_LIMIT: "53300",
         Kind.CONFLICT: "40 55006",
         Kind.LOCK_TIMEOUT: "55P03",
-        Kind.BACKEND: "57P01 57P02 57P03",
+        Kind.BACKEND: "25006 57P01 57P02 57P03",
         Kind.NETWORK: "08 HYT00 HYT01",
     }
 )
+_SNOWFLAKE = _table({Kind.CONFIGURATION: "57P03", Kind.NOT_FOUND: "42S02", Kind.ALREADY_EXISTS: "42S01 42S21"})
 SQL_SERVER = _table(
     {
         Kind.ADD_REQUIRED_COLUMN: "4901",
@@ -121,6 +122,13 @@ def of_state(state: str) -> Kind | None:
     return _STATES.get(state.upper()) or _STATES.get(state[:2].upper())
 
 
+def _of_snowflake(state: str) -> Kind | None:
+    """A state with a letter after its class is the vendor's own, and means something else on PostgreSQL."""
+    return (
+        _SNOWFLAKE.get(state.upper()) or _STATES.get(state if state.isdigit() else "") or _STATES.get(state[:2].upper())
+    )
+
+
 def _of_name(name: str) -> Kind | None:
     letters = name.replace("_", "").lower()
     return next((kind for kind, words in _WORDS.items() if re.search(words, letters)), None)
@@ -134,13 +142,13 @@ _FORMS: dict[str, Callable[[str], Kind | None]] = {
     **dict.fromkeys(
         (
             r"sql ?state\W{1,4}(\d[0-9a-z]{4})\b",
-            r"\((?<=\d{6} \()(\d[0-9a-z]{4})\): ",  # Snowflake
             r"\[(\w{5})\] \[",  # ODBC
             r"'c': '(\w{5})'",  # the fields of PostgreSQL's protocol
             r"database error (\w{5}): ",
         ),
         of_state,
     ),
+    r"\((?<=\d{6} \()(\d[0-9a-z]{4})\): ": _of_snowflake,
     r"\((\d{3,5})\)(?= \(sql[a-z]{4,30}\)|; \[)": lambda number: SQL_SERVER.get(int(number)),
     r"msg (\d{3,5}), level ": lambda number: SQL_SERVER.get(int(number)),
     r"\((\d{4}), u?['\"]": _MYSQL.get,

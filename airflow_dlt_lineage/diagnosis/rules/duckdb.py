@@ -22,7 +22,9 @@ RULES = (
         r"transactioncontext error: (?:catalog write-write )?conflict",
         r"another transaction has (?:altered|dropped) this table",
         r"transaction conflict: ",
+        r"write-write conflict",
     ),
+    Rule(Kind.BACKEND, r"database has been invalidated"),  # until it is opened again, as a retry does
     Rule(Kind.LOCK_TIMEOUT, r"could not set lock on file"),
     Rule(Kind.INVALID_SQL, r"binder error: ", r"parser error: ", weight=Weight.GENERAL),
 )

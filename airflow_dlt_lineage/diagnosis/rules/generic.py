@@ -37,6 +37,8 @@ RULES = (
         r"no such column: <column>",  # SQLite
     ),
     Rule(Kind.UNKNOWN, r"db::exception: empty query"),  # ClickHouse calls a request that lost its body a syntax error
+    Rule(Kind.CONFIGURATION, r"no active warehouse selected"),  # Snowflake
+    Rule(Kind.NOT_FOUND, r"no such table: <table>"),  # SQLite
     Rule(Kind.LOCK_TIMEOUT, r"database (?:table )?is locked", r"lock wait timeout", r"has locked table "),
     Rule(
         Kind.CONFLICT,

@@ -55,5 +55,6 @@ RULES = (
     Rule(Kind.LOCK_TIMEOUT, r"due to lock timeout", r"could not obtain lock on "),
     Rule(Kind.RATE_LIMIT, r"too many clients already", r"remaining connection slots are reserved"),
     Rule(Kind.BACKEND, r"the database system is (?:starting|shutting|in recovery)", r"due to administrator command"),
+    Rule(Kind.BACKEND, r"cannot execute [a-z ]{1,40} in a read-only transaction"),  # a failover, most often
     Rule(Kind.NETWORK, r"server closed the connection unexpectedly", r"ssl syscall error"),
 )

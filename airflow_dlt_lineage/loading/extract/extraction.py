@@ -18,6 +18,7 @@ from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceBySource
 from airflow_dlt_lineage.loading.extract.declared import Declaration, apply_relax_columns, read_declarations
 from airflow_dlt_lineage.loading.failures import Failure, refuse_hopeless_extraction
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.oversized import widen_outgrown_integers
 from airflow_dlt_lineage.loading.packages import edit_pipeline_schema
 from airflow_dlt_lineage.loading.resume import cursors
 from airflow_dlt_lineage.loading.resume.worker_folder import Stamp, copy_state
@@ -155,6 +156,7 @@ def _refuse_to_empty_parents(pipeline: Pipeline, sources: list[DltSource]) -> No
 
 def normalize(pipeline: Pipeline, judge: NullJudge | None) -> None:
     """With no ``judge``, NOT NULL is never relaxed."""
+    widen_outgrown_integers(pipeline)
     while pipeline.list_extracted_load_packages():
         try:
             pipeline.normalize()

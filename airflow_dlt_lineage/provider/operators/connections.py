@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_dlt_lineage.diagnosis.redaction import remember, remember_by_name
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument, require
 
@@ -27,9 +28,11 @@ def _unknown(argument: str, conn_id: str) -> Exception:
 
 def get_connection(argument: str, conn_id: str) -> Any:
     try:
-        return compat.BaseHook.get_connection(conn_id)
+        connection = compat.BaseHook.get_connection(conn_id)
     except compat.AirflowNotFoundException:
         raise _unknown(argument, conn_id) from None
+    remember_by_name("", [{"password": connection.password}, connection.extra, connection.host])
+    return connection
 
 
 def google(argument: str, conn_id: str, impersonation_chain: str | Sequence[str] | None = None) -> Google:
@@ -44,6 +47,7 @@ def google(argument: str, conn_id: str, impersonation_chain: str | Sequence[str]
         raise bad_argument(
             f"{argument}: connection {conn_id!r} gives no credentials: {error}", "Correct the connection."
         ) from None
+    remember_by_name("", hook.extras)
     return Google(credentials, project_id, get_field(hook.extras, "location"))
 
 
@@ -105,6 +109,7 @@ def _field(name: str, connection: Any, field: str) -> Any:
         raise bad_argument(f"{name}: connection {connection.conn_id!r} has no {field}.", "Fill it in.")
     if isinstance(value, str) and field not in ("host", "login", "schema"):
         compat.mask_secret(value)
+        remember(value)
     return value
 
 

@@ -76,6 +76,7 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param wipe_local_data: delete the data files of finished loads from the worker.
     :param log_progress_period: seconds between dlt's progress lines; 0 for none.
     :param emit_assets: emit an asset event for each loaded table.
+    :param preview: whether ``preview --dags`` may read the source; by default only if it is one of dlt's own.
     """
 
     shallow_copy_attrs: Sequence[str] = (*DltTask.shallow_copy_attrs, "_load")

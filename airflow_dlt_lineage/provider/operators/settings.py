@@ -80,6 +80,7 @@ class DltTask(compat.BaseOperator):
         wipe_local_data: bool = True,
         log_progress_period: float = 30,
         emit_assets: bool = True,
+        preview: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -121,6 +122,7 @@ class DltTask(compat.BaseOperator):
         self.wipe_local_data = wipe_local_data
         self.log_progress_period = log_progress_period
         self.emit_assets = emit_assets
+        self.preview = preview
         if emit_assets:
             self.outlets = assets.with_alias(self.outlets)
         # A second run of the pipeline would only hold a worker while it waits.

@@ -18,7 +18,7 @@ _TRUNCATE = "destination.truncate_tables_on_staging_destination_before_load"
 
 
 @dataclass(frozen=True, repr=False)
-class _Built:
+class BuiltSource:
     """A source that the DAG file has built, as the callable that the operator takes."""
 
     source: Any
@@ -73,7 +73,7 @@ class DltHealTaskGroup(compat.TaskGroup):
                 return self._decomposed(source, decompose, serialize_first_task, kwargs)
             if _is_source(source):
                 kwargs.setdefault("task_id", self._name(source.name, list(source.selected_resources)))
-                source = _Built(source)
+                source = BuiltSource(source)
             kwargs.setdefault("task_id", kwargs["pipeline_name"])
             return [DltRunWithSchemaHealOperator(source=source, **kwargs)]
 
@@ -96,7 +96,7 @@ class DltHealTaskGroup(compat.TaskGroup):
                 own["pipeline_name"] = decompose.pipeline_name_for(self._name(source.name, resources))
             # Naming counts uses, so an isolated task's id ends in "-2", as it does in PipelineTasksGroup.
             own["task_id"] = self._name(source.name, resources)
-            return DltRunWithSchemaHealOperator(source=_Built(source), source_resources=resources, **kwargs | own)
+            return DltRunWithSchemaHealOperator(source=BuiltSource(source), source_resources=resources, **kwargs | own)
 
         parts = decompose.components(source)
         if mode == "serialize":

@@ -4,16 +4,26 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import partial, wraps
+from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn
 
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.model.preview import Preview, Subject
+from airflow_dlt_lineage.loading.dlt_compat.own_sources import is_safe_to_call, reads_only
+from airflow_dlt_lineage.model.preview import Preview, Skipped, Subject
 from airflow_dlt_lineage.provider import compat
+from airflow_dlt_lineage.provider.operators.arguments import resolve_source
 from airflow_dlt_lineage.provider.operators.load import Load
 from airflow_dlt_lineage.provider.operators.settings import DltTask
+from airflow_dlt_lineage.provider.operators.task_group import BuiltSource
+from airflow_dlt_lineage.provider.preview.next_run import dates_of_next_run, interval_for_dlt
 from airflow_dlt_lineage.provider.preview.templates import rendered_context
+
+_MAY_CONSUME = (
+    "Its source is not one of dlt's own read-only sources, so reading it might take rows that the run then lacks. "
+    "If it only reads, set preview=True on the task; if it consumes, preview=False."
+)
 
 
 def subjects(path: Path, dag_ids: Sequence[str], task_ids: Sequence[str]) -> list[Subject]:
@@ -28,7 +38,7 @@ def subjects(path: Path, dag_ids: Sequence[str], task_ids: Sequence[str]) -> lis
     bag = compat.parse_dags(str(path))
     tasks = [task for _, dag in sorted(bag.dags.items()) for task in dag.tasks if _is_ours(task)]
     tasks = [task for task in tasks if _matches(task.dag_id, dag_ids) and _matches(task.task_id, task_ids)]
-    found = [Subject(f"{task.dag_id}.{task.task_id}", partial(_preview, task, folder), compat.masked) for task in tasks]
+    found = [subject for task in tasks for subject in _subjects_of(task, folder)]
     has_all = dag_ids and set(dag_ids) <= set(bag.dags)
     broken = [] if has_all else list(_broken_files(bag.import_errors, folder))
     unmatched = [
@@ -72,9 +82,54 @@ def _fail(why: str, limit: int | None) -> NoReturn:
     raise SetupError(why)
 
 
-def _preview(task: Any, folder: str, limit: int | None) -> Preview:
+def _subjects_of(task: Any, folder: str) -> list[Subject]:
+    name = f"{task.dag_id}.{task.task_id}"
+    expansions = None if isinstance(task, compat.BaseOperator) else _literal_expansions(task)
+    if not expansions:
+        return [Subject(name, partial(_preview, task, None, folder), compat.masked)]
+    return [
+        Subject(f"{name}[{index}]", partial(_preview, task, arguments, folder), compat.masked)
+        for index, arguments in enumerate(expansions)
+    ]
+
+
+def _literal_expansions(task: Any) -> list[dict[str, Any]] | None:
+    """What Airflow unmaps each of a mapped task's instances with; ``None`` if another task supplies that."""
+    of_the_function = getattr(task, "op_kwargs_expand_input", None)
+    given = (task.expand_input if of_the_function is None else of_the_function).value
+    if isinstance(given, dict) and all(isinstance(values, list | tuple | dict) for values in given.values()):
+        choices = (values.items() if isinstance(values, dict) else values for values in given.values())
+        given = [dict(zip(given, chosen, strict=True)) for chosen in product(*choices)]
+    if not isinstance(given, list | tuple) or not all(isinstance(arguments, dict) for arguments in given):
+        return None
+    return [arguments if of_the_function is None else {"op_kwargs": arguments} for arguments in given]
+
+
+def _preview(task: Any, mapped_arguments: dict[str, Any] | None, folder: str, limit: int | None) -> Preview:
     if not issubclass(_class_of(task), DltTask):
         raise SetupError("It is a plain BigQuery task, and only dlt loads can be previewed.")
-    if not isinstance(task, DltTask) or task.get_closest_mapped_task_group():
+    in_mapped_group = task.get_closest_mapped_task_group()
+    task = task if mapped_arguments is None else task.unmap(mapped_arguments)
+    if not isinstance(task, DltTask) or in_mapped_group:
         raise SetupError("It is a mapped task, which gets its arguments only in a run.")
-    return Load(task, rendered_context(task)).preview(folder, limit)
+    if task.preview is False:
+        raise Skipped("The task says preview=False.")
+    if task.preview is not True:
+        task.source = _if_read_only(resolve_source(task.source))
+    dates = dates_of_next_run(task.dag)
+    with interval_for_dlt(dates):
+        return Load(task, rendered_context(task, dates)).preview(folder, limit)
+
+
+def _if_read_only(source: Any) -> Any:
+    """Even calling a source may consume rows, so its code is judged first, and then what it returns."""
+    if not (isinstance(source, BuiltSource) or is_safe_to_call(source)):
+        raise SetupError(_MAY_CONSUME)
+
+    @wraps(source, updated=())
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if not reads_only(data := source(*args, **kwargs)):
+            raise SetupError(_MAY_CONSUME)
+        return data
+
+    return checked

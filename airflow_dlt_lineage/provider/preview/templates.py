@@ -1,5 +1,6 @@
 """Renders a task's templates as a scheduled run would, as far as that takes no run."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError
@@ -21,8 +22,9 @@ class _NeedsRun(Exception):
 class _ScheduledRun:
     """All that is known of the next one."""
 
-    def __init__(self) -> None:
+    def __init__(self, dates: Mapping[str, Any]) -> None:
         self.conf: dict[str, Any] = {}
+        vars(self).update({name: dates[name] for name in dates if name.startswith(("logical_", "data_interval_"))})
 
 
 class _Unknown(StrictUndefined):
@@ -43,11 +45,13 @@ class _Context(dict[str, Any]):
         raise _NeedsRun("the result of another task") if name in ("ti", "task_instance") else KeyError(name)
 
 
-def rendered_context(task: DltTask) -> dict[str, Any]:
+def rendered_context(task: DltTask, dates: Mapping[str, Any]) -> dict[str, Any]:
     """Renders ``task`` in place, and gives the context for its source."""
     declared: Any = (task.dag.params, task.params)
     params = {name: value for each in declared for name, value in each.dump().items()}
-    context: Any = _Context(compat.context_of_no_run(), dag=task.dag, task=task, params=params, dag_run=_ScheduledRun())
+    context: Any = _Context(
+        compat.context_of_no_run(), dag=task.dag, task=task, params=params, dag_run=_ScheduledRun(dates), **dates
+    )
     jinja = task.get_template_env().overlay(undefined=_Unknown)
     for field in (field for field in task.template_fields if field not in _UNUSED):
         value = getattr(task, field)

@@ -45,6 +45,7 @@ class BigQuery(Warehouse, destination="bigquery"):
         checks_file_modes=True,
         keeps_jobs=True,
         widens_for_free=True,
+        ignores_column_case=True,
         concurrency=10,
     )
     types = bigquery_types.TYPES

@@ -142,7 +142,12 @@ _PERMANENT = (
         r"must match at most one source row",
         r"scalar subquery produced more than one element",
     ),
-    Rule(Kind.COLUMN_COUNT, r"csv table references column position", r"too many values in (?:row|line)"),
+    Rule(
+        Kind.COLUMN_COUNT,
+        r"csv table references column position",
+        r"too many values in (?:row|line)",
+        r"inserted row has wrong column count",
+    ),
     Rule(
         Kind.INVALID_NAME,
         r"invalid field name <column>",
