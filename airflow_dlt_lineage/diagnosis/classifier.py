@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from airflow_dlt_lineage.diagnosis import chain, origin
-from airflow_dlt_lineage.diagnosis.kinds import Diagnosis, Kind, Verdict
 from airflow_dlt_lineage.diagnosis.reading import diagnosis, in_context, read
 from airflow_dlt_lineage.diagnosis.redaction import redact
 from airflow_dlt_lineage.diagnosis.rules import CODE_READERS, dlt
 from airflow_dlt_lineage.diagnosis.rules.bigquery.unlisted import CHECKS
 from airflow_dlt_lineage.diagnosis.text import shorten
+from airflow_dlt_lineage.model.error_kinds import Diagnosis, Kind, Verdict
 
 MAX_TEXT_LENGTH = 64 * 1024 * 1024
 _INCIDENTAL = "During handling of the above exception, another exception occurred"
@@ -109,6 +109,8 @@ def _read_links(links: list[BaseException], from_source: bool) -> tuple[Diagnosi
         return found, True
     # With no known wording, the innermost cause says more than its wrappers.
     found = found if len(texts) == 1 else read(texts[-1], from_source=True)[0]
+    if origin.is_dlts_fault(links):
+        return diagnosis(Kind.DLT_FAULT, found.message), True
     if of_class := origin.by_class(links, from_source=from_source):
         return diagnosis(of_class, found.message), True
     return found, False

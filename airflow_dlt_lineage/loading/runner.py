@@ -18,7 +18,7 @@ from airflow_dlt_lineage.loading.extract.new_batch import Extracted, extract_bat
 from airflow_dlt_lineage.loading.extract.normalizing import normalize, normalized
 from airflow_dlt_lineage.loading.extract.refused_batches import RefusedBatch
 from airflow_dlt_lineage.loading.extract.reruns import Rerun
-from airflow_dlt_lineage.loading.failures import refusal_if_permanent, tell_if_repeated
+from airflow_dlt_lineage.loading.failures import final_error
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.outcome import Outcome
 from airflow_dlt_lineage.loading.publish import state as new_state
@@ -72,9 +72,9 @@ class Runner:
                 self._read_state()
                 self._steps()
             except Exception as error:
-                if (refusal := self._as_refusal(error)) is None or refusal is error:
+                if (final := self._final(error)) is error:
                     raise
-                raise refusal from error
+                raise final from error if isinstance(final, UnhealableError) else final.__cause__
         return self._outcome.result()
 
     def _steps(self) -> None:
@@ -332,17 +332,19 @@ class Runner:
     def _judge(self, waiting: WaitingBatch) -> NullJudge:
         return NullJudge(self._run.policy, self._extraction.declarations, waiting.batch.declared_late)
 
-    def _as_refusal(self, error: Exception) -> UnhealableError | None:
-        """Records the failure. ``None`` if a retry may help."""
+    def _final(self, error: Exception) -> Exception:
+        """A refusal, which this records, or an error that a retry may get past."""
         run, load_ids = self._run, self._current.batch.load_ids if self._current else []
-        is_the_sources = error is self._extraction.source_error
-        refusal = (
-            error if isinstance(error, UnhealableError) else None if is_the_sources else refusal_if_permanent(error)
+        refusal = final_error(
+            error,
+            from_source=error is self._extraction.source_error,
+            load_ids=load_ids,
+            attempt=run.attempt,
+            policy=run.policy,
+            notes=run.records,
         )
-        if refusal is None:
-            if not is_the_sources and hasattr(run.records, "head"):
-                tell_if_repeated(error, load_ids, run.records)
-            return None
+        if not isinstance(refusal, UnhealableError):
+            return refusal
         run.repairs.add_relaxing_sql(refusal)
         refusal.load_ids = refusal.load_ids or tuple(load_ids)
         refusal.published = self._outcome.result() if self._outcome.has_rows else None

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, get_args
 
+from airflow_dlt_lineage.model.error_kinds import checked_kinds
 from airflow_dlt_lineage.model.notice import NoticeKind
 from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.model.values import Sql, Value
@@ -44,6 +45,8 @@ class HealPolicy:
         them, or ``"skip"`` the rerun. By default they are replaced if each of them comes again, and otherwise we ask.
     :param replace_scope: what a replace or a refresh removes from a table that others load too: ``"mine"`` or
         ``"all"``. By default a tenant removes its own rows, and we ask if there are rows of another pipeline.
+    :param keep_retrying: kinds of error, as ``classify`` names them, that keep their retries although they look
+        hopeless: ``["not_found"]`` for a table that arrives late.
     """
 
     preflight: bool = True
@@ -64,6 +67,7 @@ class HealPolicy:
     isolate_tables: bool = True
     on_rerun: OnRerun | None = None
     replace_scope: Literal["mine", "all"] | None = None
+    keep_retrying: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("preflight", "drop_not_null", "recreate_tables", "widen_types", "isolate_tables"):
@@ -83,6 +87,7 @@ class HealPolicy:
         kinds = tuple(map(str, self.fail_on)) if isinstance(self.fail_on, Iterable) else ("",)
         self._require("fail_on", set(kinds) <= set(NoticeKind), f"a list from {', '.join(NoticeKind)}")
         object.__setattr__(self, "fail_on", kinds)
+        object.__setattr__(self, "keep_retrying", tuple(map(str, checked_kinds(self.keep_retrying))))
         days = self.keep_backups_days
         self._require("keep_backups_days", type(days) is int and days >= 1, "a whole number, 1 or more")
         for name in ("fill_columns", "rename_columns"):

@@ -1,7 +1,7 @@
 """DuckDB's wordings. It has no codes, but opens each message with the class of its error."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule, Weight
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 RULES = (
     Rule(Kind.ADD_REQUIRED_COLUMN, r"adding columns with constraints not yet supported"),
@@ -22,7 +22,9 @@ RULES = (
         r"transactioncontext error: (?:catalog write-write )?conflict",
         r"another transaction has (?:altered|dropped) this table",
         r"transaction conflict: ",
+        r"write-write conflict",
     ),
+    Rule(Kind.BACKEND, r"database has been invalidated"),  # until it is opened again, as a retry does
     Rule(Kind.LOCK_TIMEOUT, r"could not set lock on file"),
     Rule(Kind.INVALID_SQL, r"binder error: ", r"parser error: ", weight=Weight.GENERAL),
 )

@@ -11,12 +11,14 @@ from airflow_dlt_lineage.loading import file_rows, schemas
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
 from airflow_dlt_lineage.loading.failures import Failure
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.oversized import widen_outgrown_integers
 from airflow_dlt_lineage.loading.packages import DataFile, data_files, digest
 from airflow_dlt_lineage.runs.batch import Batch, Load
 
 
 def normalize(pipeline: Pipeline, judge: NullJudge | None) -> dict[tuple[str, str], int]:
     """Gives the rows by load id and table. With no ``judge``, NOT NULL is never relaxed."""
+    widen_outgrown_integers(pipeline)
     while True:
         try:
             info = pipeline.normalize()

@@ -134,7 +134,7 @@ class Publisher:
                 commit, stored = self._commit(packages, resources, completes_run=completes_run)
                 break
             except PipelineStepFailed as error:
-                failure = _failure(error)
+                failure = self._failure(error)
                 if failure.may_pass:
                     raise
                 at_fault = [package for package in packages if package.load_id == failure.load_id]
@@ -207,11 +207,15 @@ class Publisher:
             drops = [f"DROP TABLE IF EXISTS {run.warehouse.table(ref)}" for ref in commit.unused_tables()]
             run.warehouse.alter_if(run.records.is_head_sql, drops)
 
+    def _failure(self, error: PipelineStepFailed) -> Failure:
+        """With the target's name for a table of the stage."""
+        found = failure = Failure.of(error)
 
-def _failure(error: PipelineStepFailed) -> Failure:
-    """With the target's name for a table of the stage."""
-    failure = Failure.of(error)
-    diagnosis = replace(failure.diagnosis, table=failure.diagnosis.table and target_name(failure.diagnosis.table))
-    if table := getattr(error, "root_table", None):
-        failure = replace(failure, table=table, in_merge=True)
-    return replace(failure, diagnosis=diagnosis)
+        def find_oversized() -> tuple[str, str] | None:
+            with working_dir.working_in(self._run.pipeline, self._waiting.path):
+                return found.find_oversized() if found.find_oversized else None
+
+        diagnosis = replace(found.diagnosis, table=found.diagnosis.table and target_name(found.diagnosis.table))
+        if table := getattr(error, "root_table", None):
+            failure = replace(failure, table=table, in_merge=True)
+        return replace(failure, diagnosis=diagnosis, find_oversized=find_oversized)

@@ -77,6 +77,7 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param log_progress_period: seconds between dlt's progress lines; 0 for none.
     :param emit_assets: emit an asset event for each loaded table.
     :param stale_after: show the pipeline as stale once it has loaded no rows for this long.
+    :param preview: whether ``preview --dags`` may read the source; by default only if it is one of dlt's own.
     """
 
     shallow_copy_attrs: Sequence[str] = (*DltTask.shallow_copy_attrs, "_load")

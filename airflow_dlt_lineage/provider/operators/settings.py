@@ -80,6 +80,7 @@ class DltTask(compat.BaseOperator):
         log_progress_period: float = 30,
         emit_assets: bool = True,
         stale_after: timedelta | None = None,
+        preview: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -124,6 +125,7 @@ class DltTask(compat.BaseOperator):
         if stale_after is not None and not (isinstance(stale_after, timedelta) and stale_after > timedelta(0)):
             raise ValueError(f"stale_after={stale_after!r}: expected a timedelta above zero, such as timedelta(days=1)")
         self.stale_after = stale_after
+        self.preview = preview
         if emit_assets:
             self.outlets = assets.with_alias(self.outlets)
         # A second run of the pipeline would only hold a worker while it waits.

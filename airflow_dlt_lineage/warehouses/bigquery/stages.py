@@ -13,7 +13,7 @@ from google.cloud import bigquery
 
 from airflow_dlt_lineage.model.schema import LiveColumn, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import by_name
-from airflow_dlt_lineage.warehouses.bigquery import tables
+from airflow_dlt_lineage.warehouses.bigquery import guards, tables
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, TIMEOUT
 from airflow_dlt_lineage.warehouses.stages import Stages, StageTable
 
@@ -77,28 +77,19 @@ class TableStages(Stages):
         )
         table.labels, table.expires = LABELS, self.warehouse.now() + _EXPIRY
         table = self._client.create_table(table, exists_ok=True, timeout=TIMEOUT)
-        if stage.target and target and self._has_row_policies(stage.target):
+        if stage.target and target and guards.row_policies(self._client, bigquery.Table.from_api_repr(target)):
             policy = {
                 "rowAccessPolicyReference": table.reference.to_api_repr() | {"policyId": "loader_only"},
                 "filterPredicate": "TRUE",
                 "grantees": [self._account],
             }
-            self._call("POST", f"{table.path}/rowAccessPolicies", data=policy)
-
-    def _has_row_policies(self, ref: TableRef) -> bool:
-        """An account that may not list them may not make one either."""
-        with suppress(Forbidden):
-            return bool(self._call("GET", f"{tables.reference(ref).path}/rowAccessPolicies").get("rowAccessPolicies"))
-        return False
+            path = f"{table.path}/rowAccessPolicies"  # the client has no method for this request
+            self._client._call_api(bigquery.DEFAULT_RETRY, method="POST", path=path, timeout=TIMEOUT, data=policy)
 
     @cached_property
     def _account(self) -> str:
         [(email,)] = self.warehouse.query("SELECT SESSION_USER()")
         return f"{'serviceAccount' if email.endswith('.gserviceaccount.com') else 'user'}:{email}"
-
-    def _call(self, method: str, path: str, **body: Any) -> Any:
-        """The client has no methods for row access policies."""
-        return self._client._call_api(bigquery.DEFAULT_RETRY, method=method, path=path, timeout=TIMEOUT, **body)
 
 
 def _grantees(dataset: bigquery.Dataset) -> set[str]:

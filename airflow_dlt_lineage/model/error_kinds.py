@@ -1,5 +1,6 @@
 """The vocabulary of a diagnosis: each kind of error, its verdict and what to do about it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
@@ -41,6 +42,7 @@ class Kind(StrEnum):
     CONTRACT = auto()
     MERGE_SETUP = auto()
     CONFIGURATION = auto()
+    DLT_FAULT = auto()
 
     RATE_LIMIT = auto()
     CONFLICT = auto()
@@ -59,6 +61,14 @@ class Kind(StrEnum):
     @property
     def advice(self) -> str:
         return _ADVICE[self.verdict][self]
+
+
+def checked_kinds(names: Iterable[str]) -> list[Kind]:
+    """The argument ``keep_retrying``."""
+    given = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if unknown := [name for name in given if name not in list(Kind)]:
+        raise ValueError(f"keep_retrying has {unknown[0]!r}; the kinds are {', '.join(Kind)}.")
+    return list(map(Kind, given))
 
 
 @dataclass(frozen=True)
@@ -104,6 +114,7 @@ _ADVICE: dict[Verdict, dict[Kind, str]] = {
         Kind.CONTRACT: "Make the data agree with the resource's hints and schema contract, or loosen them.",
         Kind.MERGE_SETUP: "Give every table of the merge its keys, and set root_key=True for nested tables.",
         Kind.CONFIGURATION: "Supply or correct the setting or dependency that the message names.",
+        Kind.DLT_FAULT: "dlt's own code broke on this data. Change the hint or value that it trips on, or upgrade dlt.",
     },
     Verdict.TRANSIENT: {
         Kind.RATE_LIMIT: "Retry after a pause, and send fewer requests at once if it recurs.",
