@@ -58,6 +58,21 @@ def parser() -> ArgumentParser:
     check.add_argument("--fix", action="store_true", help="add missing root id columns and fill NULLs")
     limit_options(check)
 
+    status = command("status", "status", "show which pipelines are blocked now; exit 1 if any is")
+    status.add_argument("datasets", nargs="+", type=a_name, metavar="DATASET", help="the datasets' names")
+    _destination_options(status)
+    status.add_argument("--stale-after", type=whole_number, metavar="HOURS", help="mark those with no rows since")
+
+    undo = command("undo", "undo", "delete the rows that a run appended and put its cursors back")
+    undo.add_argument("dataset", type=a_name, metavar="DATASET", help="the dataset's name")
+    undo.add_argument("--destination", default="bigquery", metavar="NAME", help=f"{_DESTINATION} (default: bigquery)")
+    undo.add_argument("--pipeline", required=True, type=a_name, metavar="NAME", help="the pipeline's name")
+    undo.add_argument("--run-id", required=True, type=a_name, metavar="ID", help="the run to take back")
+    undo.add_argument("--dag-id", type=a_name, metavar="ID", help="needed if several DAGs have a run with that id")
+    undo.add_argument("--task-id", type=a_name, metavar="ID", help="only this task's loads")
+    undo.add_argument("--tenant", type=a_name, metavar="NAME", help="the map_key of a mapped task")
+    undo.add_argument("--yes", action="store_true", help="do it; without this, only show what it would do")
+
     history = command("history", "history", "list the heals and refusals recorded in a dataset, newest first")
     _dataset_options(history)
     history.add_argument("--table", metavar="NAME", help="only events on this table or its nested ones")

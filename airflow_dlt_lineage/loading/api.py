@@ -26,6 +26,7 @@ from airflow_dlt_lineage.loading.unstaged import UnstagedRun
 from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.policy import HealPolicy, OnPending, OnRerun
+from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.results import Heal, HealRun
 from airflow_dlt_lineage.runs import locks
 from airflow_dlt_lineage.runs.lease import Lease
@@ -97,6 +98,9 @@ def run_load(
     run_arguments.refuse_lossy_settings(pipeline)
     hints = {name: run_kwargs[name] for name in run_arguments.HINTS if name in run_kwargs}
     with _target(pipeline, policy) as target, run_arguments.signals_left_alone(pipeline):
+        if attempt.tenant and not target.can_heal:
+            cause = f"On {target.kind}, dlt keeps one set of cursors for each pipeline, so map_key cannot part them."
+            raise UnhealableError(Refusal(cause, "Give each tenant a pipeline_name of its own, and remove map_key."))
         if store is not None and not target.can_heal:
             log.warning("The package store is not used: on %s we cannot tell which jobs of a load ran.", target.kind)
         policy, wait = target.localized(policy), policy.max_wait_seconds

@@ -23,19 +23,27 @@ class LoadedTable:
 
 
 def loaded_tables(pipeline: Any, run: HealRun) -> list[LoadedTable]:
-    """Every data table that received a job. When no record of the jobs is at hand, every table that has had data."""
+    """Every data table that got rows. When no record of the jobs is at hand, all tables of the roots that did."""
     infos = [info for info in (*run.earlier_loads, run.load_info) if info is not None]
     packages = {package.load_id: package for info in infos for package in info.load_packages}
     names: dict[str, Any] = {}
+    written = {table.table.casefold() for table in run.summary if table.action != "none"}
+    idle = {table.table.casefold() for table in run.summary} - written
     if not packages.keys() >= set(run.load_ids):
         names = {t["name"]: s for s in pipeline.schemas.values() for t in s.data_tables(seen_data_only=True)}
+        names = {name: schema for name, schema in names.items() if not run.summary or _root(schema, name) in written}
     for package in packages.values():
         loaded = {job.job_file_info.table_name for job in package.jobs["completed_jobs"]}
         names |= {t["name"]: package.schema for t in package.schema.data_tables() if t["name"] in loaded}
     rows = Counter[str]()
     for name, count in _counts(pipeline, set(packages)):
         rows[name] += count
-    return [_describe(schema, name, rows.get(name)) for name, schema in sorted(names.items())]
+    kept = {name: schema for name, schema in names.items() if run.earlier_loads or _root(schema, name) not in idle}
+    return [_describe(schema, name, rows.get(name)) for name, schema in sorted(kept.items())]
+
+
+def _root(schema: Any, name: str) -> str:
+    return str(get_root_table(schema.tables, name)["name"]).casefold()
 
 
 def parents_of(pipeline: Any) -> dict[str, str]:

@@ -11,7 +11,7 @@ from airflow_dlt_lineage.loading.publish.publisher import Published
 from airflow_dlt_lineage.model.policy import last_part
 from airflow_dlt_lineage.model.results import HealRun, TableSummary
 from airflow_dlt_lineage.runs.batch import Owner, Resource
-from airflow_dlt_lineage.runs.run_record import SKIPPED, Event, RunRecord
+from airflow_dlt_lineage.runs.run_record import AWAITS_APPROVAL, SKIPPED, Event, RunRecord
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Outcome:
 
     def record_refusal(self, error: UnhealableError) -> None:
         """For ``status``. Never raises."""
-        run, waits = self._run, "Waiting for approval: " * isinstance(error, ApprovalNeeded)
+        run, waits = self._run, AWAITS_APPROVAL * isinstance(error, ApprovalNeeded)
         causes = {r.table and last_part(r.table): redact(f"{waits}{r.cause}")[:1000] for r in error.refusals}
         about, batch_id = (Event.REFUSED, Owner.of(run.attempt), run.attempt), min(error.load_ids, default=None)
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.dlt_run import DltRunWithSchemaHealOperator, set_scheduling_defaults
+from airflow_dlt_lineage.provider.operators.settings import has_date_template
 
 
 class _DltHealDecoratedOperator(compat.DecoratedOperator, DltRunWithSchemaHealOperator):
@@ -27,6 +28,10 @@ class _DltHealDecoratedOperator(compat.DecoratedOperator, DltRunWithSchemaHealOp
             kwargs_to_upstream={"source": python_callable},
             **kwargs,
         )
+        self.has_date_template |= has_date_template([op_args, op_kwargs])
+
+    def own_arguments(self) -> Any:
+        return [self.op_args, {**self.source_kwargs, **self.op_kwargs}]
 
     def source_arguments(self, context: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
         given = {**self.source_kwargs, **self.op_kwargs}

@@ -17,6 +17,8 @@ TABLE = "_dlt_runs"
 REFRESHES, LATEST_INTERVAL = "refreshes", "latest-interval"
 #: The ``detail`` of a table that was left as it was: the rows were the same, or newer ones were there.
 SKIPPED = "nothing to change"
+#: Begins the ``detail`` of a refusal that ends once someone approves a plan.
+AWAITS_APPROVAL = "Waiting for approval: "
 
 
 class Event(StrEnum):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.selftest import store
+from airflow_dlt_lineage.selftest import publish, store
 from airflow_dlt_lineage.selftest.checks import Check, attempt, failure
 from airflow_dlt_lineage.selftest.drifts import DRIFTS, RETRIED
 from airflow_dlt_lineage.selftest.loads import Loads
@@ -62,3 +62,5 @@ def _loads(scratch: Scratch, parked: Any) -> Iterator[Check]:
         for drift in drifts:
             yield attempt(drift.name.replace("_", " "), partial(loads.heal, drift))
         yield attempt("retried load", partial(loads.retry, RETRIED, parked))
+        for action in (publish.publish, publish.rival_publish, publish.failed_publish):
+            yield attempt(action.__name__.replace("_", " "), partial(action, scratch))

@@ -14,6 +14,7 @@ from airflow_dlt_lineage.loading.publish import dlt_rows, state
 from airflow_dlt_lineage.loading.publish.ddl import Ddl
 from airflow_dlt_lineage.loading.publish.writes import Writes
 from airflow_dlt_lineage.loading.restore.state import PublishedState
+from airflow_dlt_lineage.loading.target import create_dataset
 from airflow_dlt_lineage.loading.waiting import WaitingBatch
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import TableRef
@@ -57,6 +58,9 @@ class Commit:
         self._stored = {p.load_id: DltTables(self._warehouse, p.client).version_times() for p in self.packages}
         self._emptied_instead: dict[tuple[str, str], list[TableRef]] = {}
         for package in self.packages:
+            if not self._stored[package.load_id] and package.ref("_").dataset != self.run.records.ref.dataset:
+                with package.client_of(package.schema) as client:  # with a dataset for each source
+                    create_dataset(client)
             self._plan_ddl(package)
 
     def send(self) -> PublishedState:

@@ -40,6 +40,12 @@ class Decisions:
         return Approval(self._state, has_approvers=bool(self._task.approvers))
 
     @property
+    def has_choice(self) -> bool:
+        """Whether a remedy waits for this try, from the run's conf or from the task's tab."""
+        saved = self._state.choice.get()
+        return self._has_conf or (isinstance(saved, dict) and saved.get("epoch") == self._state.attempt.epoch)
+
+    @property
     def policy(self) -> HealPolicy:
         return self.remedies.policy if self.remedies else self._own
 

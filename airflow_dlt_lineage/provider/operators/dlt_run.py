@@ -65,6 +65,10 @@ class DltRunWithSchemaHealOperator(DltTask):
         ``[dlt_lineage] package_store``. With none, ``max_active_tis_per_dag`` defaults to 1. (templated)
     :param package_store_conn_id: the store's connection; for ``gs://`` by default ``gcp_conn_id``. (templated)
     :param on_pending: what to do with a package that an earlier run left. The run's ``dlt_pending`` overrides it.
+    :param on_rerun: what a rerun does with the rows that its work had appended: ``"replace"`` them, ``"append"`` to
+        them, or ``"skip"``. By default they are replaced if each of them comes again, and otherwise the task asks.
+    :param map_key: names the tenant of a mapped task. Each tenant has its own cursors. (templated)
+    :param isolate_tables: with ``False``, one refused table holds back all of the run.
     :param pipelines_dir: the folder for dlt's working directories. (templated)
     :param write_disposition: as in ``pipeline.run``; so are ``table_name`` (templated), ``primary_key``,
         ``loader_file_format``, ``schema_contract`` and ``refresh`` (templated).

@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.errors import PipelineOfAnotherGroup, UnhealableError
 from airflow_dlt_lineage.loading.api import run_load
 from airflow_dlt_lineage.loading.dlt_compat.interval import refusing_empty_intervals
 from airflow_dlt_lineage.loading.dlt_compat.settings import task_settings
@@ -19,7 +20,7 @@ from airflow_dlt_lineage.loading.setup.place import Place
 from airflow_dlt_lineage.loading.setup.run_arguments import REFRESH_MODES
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.notice import Notice
-from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.policy import HealPolicy, OnPending
 from airflow_dlt_lineage.model.preview import Preview
 from airflow_dlt_lineage.model.results import Heal, HealRun, TableSummary
 from airflow_dlt_lineage.provider import compat
@@ -30,6 +31,7 @@ from airflow_dlt_lineage.provider.operators.limits import limits_of
 from airflow_dlt_lineage.provider.operators.settings import DltTask
 from airflow_dlt_lineage.provider.operators.targets import Targets, usable
 from airflow_dlt_lineage.provider.operators.variables import Variables
+from airflow_dlt_lineage.provider.operators.work import with_work
 from airflow_dlt_lineage.provider.reporting.report import scrubbed
 
 log = logging.getLogger(__name__)
@@ -55,18 +57,35 @@ class Load:
     def run(self, attempt: Attempt, decisions: Decisions, on_heal: Callable[[Heal], None]) -> None:
         task = self._task
         self._check_arguments()
-        attempt = replace(attempt, limits=limits_of(task, attempt.task))
+        attempt = with_work(attempt, task, self._context)
+        is_remedy = decisions.has_choice or arguments.pending_action("finish", task.task_id, self._context) != "finish"
+        attempt = replace(attempt, limits=limits_of(task, attempt.task), is_remedy=is_remedy)
         on_pending = decisions.on_pending(arguments.pending_action(task.on_pending, task.task_id, self._context))
         dags_folder = compat.conf.get("core", "dags_folder")
         with task_settings(Variables().get, dags_folder, task.dlt_config), refusing_empty_intervals():
             if task.on_before_run:
                 task.on_before_run()
-            source = arguments.Source(self._data_maker())
-            targets = Targets(task)
-            store = targets.store
-            with self._open(targets) as pipeline:
+            load = partial(self._load, arguments.Source(self._data_maker()), Targets(task), decisions, on_heal)
+            try:
+                load(attempt, on_pending)
+            except PipelineOfAnotherGroup:
+                log.info("Another task group has pipeline %s, so this one gets cursors of its own.", task.pipeline_name)
+                load(replace(attempt, tenant=attempt.group), on_pending)
 
-                def load(**remedies: Any) -> HealRun:
+    def _load(
+        self,
+        source: arguments.Source,
+        targets: Targets,
+        decisions: Decisions,
+        on_heal: Callable[[Heal], None],
+        attempt: Attempt,
+        on_pending: OnPending,
+    ) -> None:
+        store, landed = targets.store, list[HealRun]()
+        with self._open(targets, attempt.tenant) as pipeline:
+
+            def load(**remedies: Any) -> HealRun:
+                try:
                     return run_load(
                         pipeline,
                         source.for_one_load(),
@@ -79,21 +98,32 @@ class Load:
                         may_extract=source.may_extract,
                         **{"on_pending": on_pending, **self._run_arguments(), **remedies},
                     )
-
-                try:
-                    run = load()
                 except UnhealableError as error:
-                    from airflow_dlt_lineage.provider.remedies.loading_again import load_again
+                    landed.extend(filter(None, [error.published]))
+                    self._note(landed)
+                    raise
 
-                    place = "/".join((targets.place.kind, targets.place.server, targets.place.catalog, self.dataset))
-                    run = load_again(load, source, error, decisions, place, self.dataset, pipeline)
-                location = destinations.setting_of(pipeline.destination, "location")
-                self.place = replace(targets.place, location=location or targets.place.location)
-                self.load_ids, self.notices, self.summary = run.load_ids, run.notices, run.summary
-                self.tables = loaded_tables(pipeline, run)
-                self._save_records(run, store, attempt)
-                if task.wipe_local_data:
-                    delete_loaded_files(pipeline)
+            try:
+                run = load()
+            except UnhealableError as error:
+                from airflow_dlt_lineage.provider.remedies.loading_again import load_again
+
+                place = "/".join((targets.place.kind, targets.place.server, targets.place.catalog, self.dataset))
+                run = load_again(load, source, error, decisions, place, self.dataset, pipeline)
+            location = destinations.setting_of(pipeline.destination, "location")
+            self.place = replace(targets.place, location=location or targets.place.location)
+            self._note([*landed, run])
+            self._save_records(run, store, attempt)
+            if self._task.wipe_local_data:
+                delete_loaded_files(pipeline)
+
+    def _note(self, runs: Sequence[HealRun]) -> None:
+        """What has reached the tables in this try, also if others were held back."""
+        self.load_ids = list(dict.fromkeys(load_id for run in runs for load_id in run.load_ids))
+        self.notices = [notice for run in runs for notice in run.notices]
+        self.summary = list(dict.fromkeys(table for run in runs for table in run.summary))
+        tables = {table.name: table for run in reversed(runs) for table in loaded_tables(self._pipeline, run)}
+        self.tables = [tables[name] for name in sorted(tables)]
 
     def preview(self, dags_folder: str, limit: int | None) -> Preview:
         """Outside any run, where Variables cannot be listed. The worker's folder and the store are not opened."""
@@ -107,8 +137,9 @@ class Load:
                 task.on_before_run()
             make_data, targets = self._data_maker(), Targets(task)
             settings = {"destination": targets.destination, "staging": targets.staging, **task.pipeline_kwargs}
+            tenant = None if task.map_key is None else str(task.map_key)
             with bare_pipeline(task.pipeline_name, task.dataset_name, settings) as pipeline:
-                return preview_load(pipeline, make_data, task.policy, limit, self._run_arguments())
+                return preview_load(pipeline, make_data, task.policy, limit, self._run_arguments(), tenant=tenant)
 
     def _run_arguments(self) -> dict[str, Any]:
         return {name: value for name in _RUN_ARGUMENTS if (value := getattr(self._task, name))}
@@ -119,6 +150,9 @@ class Load:
             value = getattr(task, name)
             require(name, value, isinstance(value, str) and bool(value.strip()), "a name")
         require("pipeline_name", task.pipeline_name, os.sep not in task.pipeline_name, "a name that a folder can have")
+        key = "" if task.map_key is None else str(task.map_key)
+        is_name = isinstance(task.map_key, str | int) and key.strip() not in ("", "None") and len(key) <= 200
+        require("map_key", task.map_key, task.map_key is None or is_name, "the tenant's name, in up to 200 characters")
         require("policy", task.policy, isinstance(task.policy, HealPolicy), "a HealPolicy")
         for name in ("refresh", "source_resources"):
             if getattr(task, name) in ("", "None"):  # what a template makes of a setting that the run was not given
@@ -155,7 +189,7 @@ class Load:
         return make_data
 
     @contextmanager
-    def _open(self, targets: Targets) -> Iterator[Any]:
+    def _open(self, targets: Targets, tenant: str | None) -> Iterator[Any]:
         task = self._task
         self.place = targets.place
         opening = task_pipeline(
@@ -163,7 +197,7 @@ class Load:
             task.dataset_name,
             self.place,
             root=task.pipelines_dir,
-            tenant=None,
+            tenant=tenant,
             max_wait_seconds=task.policy.max_wait_seconds,
             progress_period=task.log_progress_period,
             settings={"destination": targets.destination, "staging": targets.staging, **task.pipeline_kwargs},
@@ -182,7 +216,7 @@ class Load:
             "_trace": pipeline.last_trace if task.save_trace_info else None,
         }
         pipeline.refresh = None  # it would drop what was just loaded
-        own_run = replace(attempt, run_id=None, try_number=None, memory=None)
+        own_run = Attempt(dag_id=attempt.dag_id, task_id=attempt.task_id, tenant=attempt.tenant, limits=attempt.limits)
         file_format: dict[str, Any] = {"loader_file_format": task.loader_file_format} if task.loader_file_format else {}
         for table, record in records.items():
             if record is None:

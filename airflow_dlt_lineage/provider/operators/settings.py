@@ -1,13 +1,22 @@
 """The arguments of a dlt task, apart from the operator that runs it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from airflow_dlt_lineage.model.policy import HealPolicy, OnPending, checked_remedies
+from airflow_dlt_lineage.model.policy import HealPolicy, OnPending, OnRerun, checked_remedies
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting import assets
 from airflow_dlt_lineage.provider.reporting.callbacks import Callbacks, listed
+
+_DATE_TEMPLATE = re.compile(r"\{[{%].*?\b(ds|ts|(ds|ts)_nodash\w*|\w*data_interval_\w+|(logical|execution)_date)\b")
+
+
+def has_date_template(arguments: Any) -> bool:
+    """Call before they are rendered: ``{{ macros.ds_add(ds, -7) }}`` leaves no trace of the run's date."""
+    return bool(_DATE_TEMPLATE.search(repr(arguments)))
 
 
 def configured_store() -> str | None:
@@ -34,9 +43,12 @@ class DltTask(compat.BaseOperator):
         "pipelines_dir",
         "table_name",
         "refresh",
+        "map_key",
     )
     shallow_copy_attrs: Sequence[str] = ("source", "destination", "staging", "pipeline_kwargs")
     takes_remedies = True
+    #: The task group that gave this task a pipeline of its own, named after its resources.
+    isolated_in: str | None = None
 
     def __init__(
         self,
@@ -64,6 +76,9 @@ class DltTask(compat.BaseOperator):
         package_store: Any = None,
         package_store_conn_id: str | None = None,
         on_pending: OnPending = "finish",
+        on_rerun: OnRerun | None = None,
+        map_key: str | None = None,
+        isolate_tables: bool | None = None,
         pipelines_dir: str | None = None,
         write_disposition: Any = None,
         table_name: str | None = None,
@@ -99,7 +114,12 @@ class DltTask(compat.BaseOperator):
         self.location = location
         self.impersonation_chain = impersonation_chain
         self.conn_id = conn_id
+        self.has_date_template = has_date_template(source_kwargs)
         self.policy = HealPolicy() if policy is None else policy
+        self.on_rerun, self.map_key, self.isolate_tables = on_rerun, map_key, isolate_tables
+        own: dict[str, Any] = {"on_rerun": on_rerun, "isolate_tables": isolate_tables}
+        if isinstance(self.policy, HealPolicy) and (own := {k: v for k, v in own.items() if v is not None}):
+            self.policy = replace(self.policy, **own)
         self.on_heal, self.on_notice, self.on_refusal = map(listed, (on_heal, on_notice, on_refusal))
         self.approvers = approvers
         self.approval_timeout = approval_timeout
@@ -137,6 +157,10 @@ class DltTask(compat.BaseOperator):
     def source_arguments(self, context: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
         """What the source is called with."""
         return (), self.source_kwargs
+
+    def own_arguments(self) -> Any:
+        """Those of them that do not come from the task's context."""
+        return self.source_kwargs
 
 
 def set_scheduling_defaults(kwargs: dict[str, Any]) -> None:

@@ -96,7 +96,9 @@ class DltHealTaskGroup(compat.TaskGroup):
                 own["pipeline_name"] = decompose.pipeline_name_for(self._name(source.name, resources))
             # Naming counts uses, so an isolated task's id ends in "-2", as it does in PipelineTasksGroup.
             own["task_id"] = self._name(source.name, resources)
-            return DltRunWithSchemaHealOperator(source=BuiltSource(source), source_resources=resources, **kwargs | own)
+            made = DltRunWithSchemaHealOperator(source=BuiltSource(source), source_resources=resources, **kwargs | own)
+            made.isolated_in = kwargs["pipeline_name"] if mode == "parallel-isolated" else None
+            return made
 
         parts = decompose.components(source)
         if mode == "serialize":

@@ -1,0 +1,65 @@
+"""What tells one piece of a task's work from another: its tenant, its interval and its arguments."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.provider.operators.settings import DltTask
+
+
+def with_work(attempt: Attempt, task: DltTask, context: Mapping[str, Any]) -> Attempt:
+    """Call once the task's arguments are rendered and checked."""
+    run, logical_date = context.get("dag_run"), context.get("logical_date")
+    start, end = (context.get(name) or logical_date for name in ("data_interval_start", "data_interval_end"))
+    conf = {key: value for key, value in (getattr(run, "conf", None) or {}).items() if not key.startswith("dlt_")}
+    given = [_name(task.source), task.own_arguments(), task.source_connections, task.dlt_config, conf]
+    text = json.dumps(_plain(given, attempt.map_index), sort_keys=True)
+    days = {form for day in (start, end, logical_date) if day for form in (f"{day:%Y-%m-%d}", f"{day:%Y%m%d}")}
+    is_cleared = attempt.epoch > (task.retries or 0)
+    return replace(
+        attempt,
+        tenant=None if task.map_key is None else str(task.map_key),
+        group=task.isolated_in,
+        interval=(start, end) if start and end else None,
+        arguments=hashlib.sha256(text.encode()).hexdigest(),
+        is_given_date=task.has_date_template
+        or any(day in value for value in _texts(task.source_arguments(context)) for day in days),
+        cleared_run_due_at=(getattr(run, "run_after", None) or end) if is_cleared else None,
+    )
+
+
+def _name(source: Any) -> Any:
+    """A mapped task keeps its work when its index moves, so a function that has a name is no unknown object."""
+    return source if "<" in (name := getattr(source, "__name__", "<")) else name
+
+
+def _plain(value: Any, map_index: int) -> Any:
+    """As JSON. Two mapped tasks may differ in an object that we cannot look into, so it stands for its task."""
+    match value:
+        case None | bool() | int() | float() | str():
+            return value
+        case date() | Decimal() | bytes():
+            return str(value)
+        case Mapping():
+            return {str(key): _plain(item, map_index) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item, map_index) for item in value]
+        case set() | frozenset():
+            return sorted((_plain(item, map_index) for item in value), key=repr)
+        case partial():
+            return _plain([value.args, value.keywords, _name(value.func)], map_index)
+    return f"{type(value).__name__} {map_index}" if map_index >= 0 else None
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str | date):
+        yield str(value)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
