@@ -53,7 +53,7 @@ def load_until_terminated(site):
 @only("bigquery")
 @pytest.mark.parametrize(
     ("kind", "match"),
-    [("query", "^UPDATE"), ("load", r"staging\.orders$")],
+    [("query", "^UPDATE"), ("load", "_orders$")],
     ids=["backfill", "load"],
 )
 def test_sigterm_cancels_the_running_job_and_keeps_the_package(site, bq, kind, match):
@@ -71,16 +71,15 @@ def test_sigterm_cancels_the_running_job_and_keeps_the_package(site, bq, kind, m
 
 
 @only("bigquery")
-def test_sigterm_lets_a_merge_finish_that_has_deleted_and_not_yet_inserted(site, bq):
-    site.plain(shop(orders([1, 2], depth=2), root_key=True))
-    bq.hold("query", "DELETE FROM", statements=4)
+def test_sigterm_in_the_middle_of_a_merge_leaves_the_old_rows_or_the_new(site, bq):
+    before = site.plain(shop(orders([1, 2], depth=2), root_key=True)).rows(*THREE)
+    bq.hold("query", "BEGIN TRANSACTION", statements=8)
     run = processes.Process(target=load_until_terminated, args=(site,))
     run.start()
-    assert bq.held(wait=120)
+    held = bq.held(wait=120)
     run.terminate()
-    run.join(2)
-    bq.release()
     run.join()
 
-    assert (run.exitcode, bq.cancelled()) == (7, [])
+    assert (run.exitcode, bq.cancelled(), site.rows(*THREE)) == (7, held, before)
+    site.heal(None, worker="second")
     assert site.rows(*THREE) == site.twin().plain(shop(orders([1, 2], depth=2), root_key=True), merge(1)).rows(*THREE)

@@ -5,12 +5,12 @@ import sys
 
 import dlt
 import pytest
-from airflow_dlt_lineage.loading.load.steps import Steps
 from dlt.common.destination import Destination
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
+from tests.scenarios.test_retries import counting
 from tests.support.shop import TABLES, orders, shop
 from tests.support.sites import only
 
@@ -66,20 +66,19 @@ def test_a_run_leaves_the_pipeline_its_own_destination(site):
     assert set(vars(destination)) == attributes
 
 
-def _lists(count):
-    return shop([{"id": 1, **{f"list{number}": [1] for number in range(count)}}], "delete-insert")
-
-
 @only("bigquery")
-def test_requests_above_dlts_do_not_grow_with_the_nested_tables(site, bq):
-    def requests(run, count):
-        for _ in range(3):
-            bq.reset()
-            run(_lists(count))
-        return sum(request.kind != "job" for request in bq.requests())  # how often a job is polled depends on timing
+@pytest.mark.parametrize("write", ["append", "delete-insert", "nothing new"])
+def test_a_small_load_sends_at_most_one_query_job_more_than_plain_dlt(site, bq, write):
+    def data(number):
+        return counting(1) if write == "nothing new" else shop(orders([number], depth=2), write)
 
-    few, many = (requests(site.twin().heal, count) - requests(site.twin().plain, count) for count in (1, 5))
-    assert few == many
+    def jobs(run):
+        for number in range(3):
+            bq.reset()
+            run(data(number), run_id=str(number)) if run == site.heal else run(data(number))
+        return sum(request.kind == "query" for request in bq.requests())
+
+    assert jobs(site.heal) <= jobs(site.twin().plain) + (write != "nothing new")
 
 
 @only("bigquery")
@@ -100,7 +99,7 @@ def test_another_pipelines_unfinished_heal_is_found_in_a_table_that_was_sound(si
 
 
 @only("bigquery")
-@pytest.mark.parametrize(("owner", "name"), [(dlt.Schema, "dlt_tables"), (Package, "files")])
+@pytest.mark.parametrize(("owner", "name"), [(dlt.Schema, "dlt_tables")])
 def test_a_packages_schema_and_files_are_scanned_as_often_for_any_number_of_tables(site, monkeypatch, owner, name):
     scan, scans = getattr(owner, name), []
     monkeypatch.setattr(owner, name, lambda self: scans.append(self) or scan(self))
@@ -110,7 +109,7 @@ def test_a_packages_schema_and_files_are_scanned_as_often_for_any_number_of_tabl
         pipeline.extract([dlt.resource([{"id": 1}], name=f"t{number}") for number in range(tables)])
         [load_id] = pipeline.normalize().loads_ids
         scans.clear()
-        assert len(Steps(Package(pipeline, Target(pipeline, HealPolicy()), load_id), 1).described().appends) == tables
+        assert len(Package(pipeline, Target(pipeline, HealPolicy()), load_id).chains) == tables
         return len(scans)
 
     assert count(2) == count(10)

@@ -6,14 +6,11 @@ import dlt
 import pyarrow as pa
 import pytest
 
-from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
-from airflow_dlt_lineage.loading.api import run_load
-from airflow_dlt_lineage.model.attempt import Attempt
-from tests.support.faults import load_fails_at
+from airflow_dlt_lineage import UnhealableError, run_with_heal
+from tests.support.faults import NESTED, load_fails_at, publish_fails
 from tests.support.shop import TABLES, events, orders, shop
 from tests.support.sites import only
 
-NESTED, ROOT, MERGE = r"^orders__items\.", r"^orders\.", r"\.sql$"
 TWO = TABLES[:2]
 
 
@@ -46,10 +43,10 @@ def files_in(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
 
-@pytest.mark.parametrize(("write", "at"), [("append", NESTED), ("replace", NESTED), ("delete-insert", MERGE)])
-def test_a_retry_on_another_worker_finishes_its_own_package(site, store, write, at):
+@pytest.mark.parametrize("write", ["append", "replace", "delete-insert"])
+def test_a_retry_on_another_worker_finishes_its_own_package(site, store, write):
     site.heal(batch(1, write=write), package_store=store)
-    with load_fails_at(at):
+    with load_fails_at(NESTED):
         site.heal(batch(1, 2, write=write, version="b"), package_store=store, run_id="monday")
 
     site.heal(shop(never, write), worker="second", package_store=store, run_id="monday")
@@ -74,14 +71,6 @@ def test_a_later_run_finishes_the_package_and_the_late_retry_adds_nothing(site, 
     assert retry.load_ids == tuple(later.earlier_loads[0].loads_ids)
     site.heal(counting(4), run_id="wednesday", **kwargs)
     assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3, 4], [8])
-
-
-@only("duckdb")
-def test_clearing_a_task_that_succeeded_extracts_again_and_a_retry_does_not(site):
-    for try_number, epoch, expected in [(1, 3, [1]), (2, 3, [1]), (3, 5, [1, 1]), (1, 5, [1, 1, 1])]:
-        attempt = Attempt(run_id="monday", try_number=try_number, epoch=epoch)
-        run_load(site.pipeline(), lambda: batch(1), policy=HealPolicy(), attempt=attempt)
-        assert ids(site) == expected
 
 
 @pytest.mark.parametrize("write", ["append", "replace", "delete-insert", "keyless"])
@@ -119,7 +108,7 @@ def test_rows_with_no_ids_are_loaded_once_too(site, store):
 
 
 @pytest.mark.parametrize("at", [r"^orders__items__parts\.", NESTED], ids=["two-levels", "roots"])
-def test_with_no_store_half_a_load_is_taken_back_and_no_other_rows_with_it(site, at):
+def test_with_no_store_half_a_stage_leaves_no_trace_in_the_tables(site, at):
     def deep(*ids):
         return shop(orders(ids, depth=2))
 
@@ -134,17 +123,10 @@ def test_with_no_store_half_a_load_is_taken_back_and_no_other_rows_with_it(site,
     assert (ids(site), site.counts(*TABLES[1:3])) == ([2, 3, 4], [8, 16])
 
 
-def test_with_no_store_a_merge_is_simply_loaded_again(site):
-    with load_fails_at(MERGE):
-        site.heal(batch(1, 2, write="delete-insert"))
-    site.heal(batch(1, 2, write="delete-insert"), worker="second")
-    assert site.counts(*TWO) == [2, 4]
-
-
 @pytest.mark.parametrize("write", ["delete-insert", "upsert", "replace"])
-def test_a_package_that_a_later_load_overtook_ends_as_if_it_had_come_first(site, write):
+def test_a_batch_that_a_later_load_has_passed_ends_as_if_it_had_come_first(site, write):
     first, second = (lambda: batch(1, 2, write=write)), (lambda: batch(2, 3, write=write, version="b"))
-    with load_fails_at(NESTED if write == "replace" else MERGE):
+    with load_fails_at(NESTED):
         site.heal(first())
     site.heal(second(), worker="second")
     site.heal(None)
@@ -152,32 +134,48 @@ def test_a_package_that_a_later_load_overtook_ends_as_if_it_had_come_first(site,
 
 
 @only("duckdb")
-@pytest.mark.parametrize("data", [lambda: counting(2), lambda: batch(1, 2, write="scd2")], ids=["incremental", "scd2"])
-def test_an_overtaken_package_that_would_do_harm_is_refused(site, data):
+def test_a_batch_whose_cursor_another_has_moved_is_not_published(site):
     with load_fails_at("^orders"):
-        site.heal(data())
-    site.heal(data(), worker="second")
-    with pytest.raises(UnhealableError, match="a later load completed"):
+        site.heal(counting(2))
+    site.heal(counting(2), worker="second")
+    with pytest.raises(UnhealableError, match="A later load completed"):
         site.heal(None)
-    site.heal(None, on_pending="set_aside")
-    assert site.counts(*TWO) == [2, 4]
+    site.heal(counting(3))
+    assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3], [6])
 
 
 @pytest.mark.parametrize("shared", [True, False], ids=["store", "same-worker"])
-def test_setting_aside_puts_the_cursor_back_and_deletes_rows_only_when_told(site, store, shared):
+def test_setting_aside_leaves_the_cursor_where_it_was(site, store, shared):
     kwargs = {"package_store": store} if shared else {}
     site.heal(counting(1), **kwargs)
-    with load_fails_at(NESTED):
+    with publish_fails():
         site.heal(counting(3), **kwargs)
-    kwargs["worker"] = "second" if shared else "first"
 
-    with pytest.raises(UnhealableError, match="set_aside_and_delete"):
-        site.heal(counting(3), on_pending="set_aside", **kwargs)
-    assert ids(site) == [1, 2, 3]
-    site.heal(counting(3), on_pending="set_aside_and_delete", **kwargs)
+    site.heal(counting(2), on_pending="set_aside", worker="second" if shared else "first", **kwargs)
+    assert ids(site) == [1, 2]
+    site.heal(counting(4), **kwargs)
 
-    assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3], [6])
-    assert len(list((store if shared else site.folder).rglob("aside/until-*/package-*.tar"))) == 2
+    assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3, 4], [8])
+    assert len(list((store if shared else site.folder).rglob("aside/until-*/batch-*.zip"))) == 1
+
+
+@only("duckdb")
+def test_a_batch_waits_for_its_own_dataset(site):
+    elsewhere = site.twin()
+    with load_fails_at("^orders"):
+        site.heal(batch(1))
+    site.heal(batch(2), dataset_name=elsewhere.dataset)
+    site.heal(None)
+    assert (ids(site), ids(elsewhere)) == ([1], [2])
+
+
+@only("duckdb")
+def test_plain_dlt_does_not_load_a_batch_of_ours(site):
+    with publish_fails("after"):
+        site.heal(batch(1))
+    site.plain(batch(2))
+    site.heal(None)
+    assert ids(site) == [1, 2]
 
 
 @only("duckdb")
@@ -192,10 +190,10 @@ def test_what_was_set_aside_goes_when_it_expires(site, store):
 
 
 @only("duckdb")
-def test_a_damaged_parked_package_is_kept_aside_and_its_run_extracts_again(site, store):
+def test_a_damaged_stored_package_is_kept_aside_and_its_run_extracts_again(site, store):
     with load_fails_at(NESTED):
         site.heal(batch(1), package_store=store, run_id="monday")
-    [path] = store.rglob("package-*.tar")
+    [path] = store.rglob("batch-*.zip")
     path.write_bytes(damaged := path.read_bytes()[:-700] + b"x" * 700)
 
     with pytest.raises(UnhealableError, match="damaged or not on this worker"):
@@ -203,31 +201,16 @@ def test_a_damaged_parked_package_is_kept_aside_and_its_run_extracts_again(site,
     site.heal(batch(1), worker="second", package_store=store, run_id="monday")
 
     assert site.counts(*TWO) == [1, 2]
-    assert [kept.read_bytes() for kept in store.rglob("aside/*/*.tar")] == [damaged]
+    assert [kept.read_bytes() for kept in store.rglob("aside/*/*.zip")] == [damaged]
 
 
 @only("postgres")
-def test_a_parked_package_holds_no_secret(site, store):
+def test_a_stored_package_holds_no_secret(site, store):
     with load_fails_at("^orders"):
         site.heal(batch(1), package_store=store)
     stored = b"".join((store / name).read_bytes() for name in files_in(store))
     assert b"orders__items" in stored
     assert b"unused" not in stored  # the password
-
-
-@only("duckdb")
-def test_a_package_is_never_loaded_into_another_dataset(site):
-    with load_fails_at("^orders"):
-        site.heal(batch(1))
-    with pytest.raises(UnhealableError, match="its own pipeline name"):
-        site.heal(batch(2), dataset_name="elsewhere")
-
-
-def test_an_emptied_replace_table_is_named(site, caplog):
-    site.plain(batch(1, write="replace"))
-    with load_fails_at("^orders"):
-        site.heal(batch(2, write="replace"))
-    assert f"Incomplete until a retry finishes this load: {site.dataset}.orders" in caplog.text
 
 
 @pytest.mark.parametrize("refresh", [None, "drop_resources"])
@@ -317,23 +300,6 @@ def test_refreshing_part_of_a_refused_package_says_to_set_it_aside(site):
         site.heal(upsert().with_resources("orders"), refresh="drop_resources")
     site.heal(upsert().with_resources("orders"), refresh="drop_resources", on_pending="set_aside")
     assert site.counts(*TWO, "events") == [1, 2, 1]
-
-
-@only("duckdb")
-def test_rows_with_no_load_id_are_never_deleted_and_their_worker_can_still_finish(site):
-    def data(number):
-        return shop(orders([number], depth=1), also=[dlt.resource([pa.table({"id": [number]})], name="arrows")])
-
-    site.plain(data(1))
-    with load_fails_at(NESTED):
-        site.heal(data(2), run_id="monday")
-
-    with pytest.raises(UnhealableError, match="Rerun on the worker that has the package") as refusal:
-        site.heal(data(2), worker="second", run_id="monday")
-    assert ([r.table for r in refusal.value.refusals], ids(site)) == ([f"{site.dataset}.arrows"], [1, 2])
-    site.heal(data(2), run_id="monday", on_pending="set_aside_and_delete")
-
-    assert site.counts(*TWO, "arrows") == [2, 4, 2]
 
 
 @only("duckdb")

@@ -1,9 +1,8 @@
-"""One extraction of several sources makes several packages, which may not all arrive."""
+"""One extraction of several sources makes several packages, which are published together."""
 
 import dlt
 import pytest
 
-from airflow_dlt_lineage import UnhealableError
 from tests.support.faults import load_fails_at
 from tests.support.sites import only
 
@@ -62,7 +61,7 @@ def test_the_cursor_stays_back_until_its_rows_are_loaded(site, run):
 
 
 @only("duckdb")
-def test_a_worker_that_completed_one_package_can_set_the_other_aside(site, tmp_path):
+def test_the_worker_that_staged_one_package_can_set_both_aside(site, tmp_path):
     def run(upto, **kwargs):
         site.heal([counting("apples", upto), counting("pears", upto)], package_store=tmp_path / "store", **kwargs)
 
@@ -75,7 +74,7 @@ def test_a_worker_that_completed_one_package_can_set_the_other_aside(site, tmp_p
 
 @only("duckdb")
 @pytest.mark.parametrize("carrier", ["apples", "pears"])
-def test_with_no_store_another_worker_reads_exactly_the_source_that_did_not_arrive(site, carrier):
+def test_with_no_store_another_worker_reads_both_sources_again(site, carrier):
     site.heal(counting(carrier, 1))
     with load_fails_at(r"^pears\."):
         site.heal([counting("apples", 3), counting("pears", 3)])
@@ -95,7 +94,7 @@ def test_the_same_holds_for_what_plain_dlt_left(site, carrier):
 
 
 @pytest.mark.parametrize("write", ["append", "replace"])
-def test_a_retry_on_the_same_worker_leaves_the_completed_source_alone(site, tmp_path, write):
+def test_a_retry_on_the_same_worker_publishes_both_sources_once(site, tmp_path, write):
     def run(upto):
         sources = [counting("apples", upto), counting("pears", upto)]
         site.heal(sources, package_store=tmp_path / "store", run_id=str(upto), write_disposition=write)
@@ -108,17 +107,3 @@ def test_a_retry_on_the_same_worker_leaves_the_completed_source_alone(site, tmp_
 
     assert ids(site) == [[1, 2, 3]] * 2
     assert site.counts("_dlt_loads") == [4]
-
-
-@only("duckdb")
-def test_rows_of_a_load_set_aside_are_remembered_until_their_table_is_loaded_again(site, run):
-    run(["pears"], 1)
-    with load_fails_at("^_dlt_pipeline_state"):
-        run(["pears"], 2)
-    run(["apples"], 1, on_pending="set_aside")
-
-    with pytest.raises(UnhealableError, match="never finished"):
-        run(["pears"], 3)
-    run(["pears"], 3, on_pending="set_aside_and_delete")
-
-    assert ids(site) == [[1], [1, 2, 3]]

@@ -111,3 +111,13 @@ class Site:
 
     def history(self):
         return sorted(self.table("_dlt_schema_heals"), key=lambda row: (row["recorded_at"], row["table_name"] or ""))
+
+    def stages(self):
+        """The schemas or tables that hold a stage."""
+        with self._reader.sql_client() as client:
+            if not self.is_bigquery:
+                names = [name for (name,) in client.execute_sql("SELECT schema_name FROM information_schema.schemata")]
+                return {name for name in names if name.startswith("_dlt_stage_")}
+            datasets = (client.dataset_name, client.staging_dataset_name)
+            tables = (table.table_id for name in datasets for table in client.native_connection.list_tables(name))
+            return {name for name in tables if name.startswith("_dlt_stage_")}

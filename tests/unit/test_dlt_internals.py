@@ -1,15 +1,14 @@
-"""Breaks when dlt moves something that ``loading/dlt_compat`` and ``first_rows.py`` rely on."""
+"""Breaks when dlt moves something that ``loading/dlt_compat`` and ``file_rows.py`` rely on."""
 
 from pathlib import Path
 
 import dlt
 import pytest
-from airflow_dlt_lineage.loading.load import first_rows as files
-from airflow_dlt_lineage.loading.resume.worker_folder import PORTABLE
 from dlt.load import Load
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
-from airflow_dlt_lineage.loading.dlt_compat import check, internals, stored_state, working_dir
+from airflow_dlt_lineage.loading import file_rows
+from airflow_dlt_lineage.loading.dlt_compat import check, internals, working_dir
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from tests.support.sites import only
@@ -26,18 +25,20 @@ def pipeline(site):
 
 def test_a_normalized_package_is_where_and_as_we_expect(pipeline):
     [load_id] = pipeline.list_extracted_load_packages()
-    assert working_dir.has_work(pipeline, load_id)
+    assert working_dir.has_work(Path(pipeline.working_dir), load_id)
     pipeline.normalize()
     package = Path(pipeline.get_load_package_info(load_id).package_path)
-    assert all(Path(pipeline.working_dir, path).exists() for path in PORTABLE)
+    assert all(Path(pipeline.working_dir, path).exists() for path in (working_dir.STATE, working_dir.SCHEMAS))
     assert {"schema.json", "schema_updates.json"} <= {path.name for path in package.iterdir()}
     assert working_dir.recorded_outcome(package, "x").parent.is_dir()
 
 
 def test_a_package_keeps_the_state_from_before_it(pipeline):
-    stored_state.set_sources(pipeline, {"shop": {"page": 7}})
+    with pipeline.managed_state() as state:
+        state["sources"] = {"shop": {"page": 7}}
     [load_id] = pipeline.extract([{"id": 2}], table_name="t").loads_ids
-    stored_state.set_sources(pipeline, {})
+    with pipeline.managed_state() as state:
+        state["sources"] = {}
     package = Path(pipeline.get_load_package_info(load_id).package_path)
     assert (working_dir.read_state(working_dir.snapshot_of(package))["sources"], pipeline.state["sources"]) == (
         {"shop": {"page": 7}},
@@ -47,8 +48,8 @@ def test_a_package_keeps_the_state_from_before_it(pipeline):
 
 def test_a_dlt_that_has_moved_a_name_is_refused_before_anything_is_read(site, monkeypatch):
     check.require_known_dlt.cache_clear()
-    monkeypatch.delattr(Load, "_create_job")
-    with pytest.raises(UnhealableError, match=r"has changed Load\._create_job"):
+    monkeypatch.delattr(Load, "RUNNING")
+    with pytest.raises(UnhealableError, match=r"has changed Load\.RUNNING"):
         site.heal([{"id": 1}], table_name="t")
     assert not Path(site.address).exists()
 
@@ -68,16 +69,6 @@ def test_a_second_client_takes_over_the_resolved_configuration(site, pipeline):
     assert (second.config is first.config, second.schema is pipeline.default_schema) == (True, True)
     internals.point_at(pipeline, None, None, "other", None)
     assert internals.client_like(pipeline, first, pipeline.default_schema).sql_client.dataset_name == "other"
-
-
-def test_a_pipeline_object_is_synced_once(site, pipeline):
-    pipeline.normalize()
-    pipeline.load()
-    other = site.pipeline("second")
-    stored_state.restore(other)
-    assert "t" in other.default_schema.tables
-    other.sync_destination = None
-    stored_state.restore(other)
 
 
 @pytest.mark.parametrize(
@@ -100,8 +91,5 @@ def test_row_ids_and_counts_are_read_from_every_file_format(site, kind, file_for
 
     [file] = (f for f in Package(pipeline, Target(pipeline, HealPolicy()), load_id).files() if f.name.table_name == "t")
 
-    assert (files.first_value(file, "_dlt_id"), files.first_value(file, "absent"), files.count_rows(file)) == (
-        "id+/0",
-        None,
-        3,
-    )
+    first = [file_rows.first_value(file.path, file_format, column) for column in ("_dlt_id", "absent")]
+    assert (first, file_rows.count(file.path, file_format)) == (["id+/0", None], 3)

@@ -1,11 +1,10 @@
-"""A batch that was given up, and what later runs and its own retry make of its tables."""
+"""A batch that comes late or was given up, and what later runs and its own retry make of its tables."""
 
 import dlt
 import pytest
 
-from airflow_dlt_lineage import run_with_heal
-from tests.scenarios.test_retries import MERGE, NESTED, TWO, counting, ids
-from tests.support.faults import load_fails_at
+from tests.scenarios.test_retries import TWO, counting, ids
+from tests.support.faults import NESTED, load_fails_at
 from tests.support.shop import orders, shop
 from tests.support.sites import only
 
@@ -18,7 +17,7 @@ def rows(write, *numbers, **values):
 
 
 @only("duckdb", "bigquery")
-def test_a_replace_is_not_skipped_because_its_own_truncate_left_only_newer_rows(site):
+def test_a_replace_that_a_merge_has_passed_is_extracted_again(site):
     with load_fails_at("^orders"):
         site.heal(rows("replace", 1, 2, 3), run_id="monday")
     site.heal(rows("merge", 4), worker="second")
@@ -29,17 +28,6 @@ def test_a_replace_is_not_skipped_because_its_own_truncate_left_only_newer_rows(
 
 
 @only("duckdb")
-def test_a_replace_comes_last_when_another_pipeline_has_only_appended(site):
-    with load_fails_at("^orders"):
-        site.heal(rows("replace", 1, 2))
-    run_with_heal(site.pipeline("second", "other"), rows("append", 7))
-
-    site.heal(None)
-
-    assert ids(site) == [1, 2]
-
-
-@only("duckdb")
 @pytest.mark.parametrize(
     ("later", "left"),
     [(lambda: rows("merge", 1, gone=True), [2]), (lambda: rows("replace", 2), [2]), (lambda: rows("replace"), [])],
@@ -47,7 +35,7 @@ def test_a_replace_comes_last_when_another_pipeline_has_only_appended(site):
 )
 def test_a_row_that_a_later_load_removed_does_not_come_back(site, later, left):
     site.heal(rows("merge", 2))
-    with load_fails_at(MERGE):
+    with load_fails_at("^orders"):
         site.heal(rows("merge", 1, 2), run_id="monday")
     site.heal(later(), worker="second")
 
@@ -59,7 +47,7 @@ def test_a_row_that_a_later_load_removed_does_not_come_back(site, later, left):
 @only("duckdb")
 @pytest.mark.parametrize("at", [r"^orders\.", NESTED])
 @pytest.mark.parametrize("then", [{"on_pending": "set_aside"}, {"worker": "second"}], ids=["set aside", "given up"])
-def test_a_cursor_goes_back_when_an_abandoned_replace_had_emptied_its_table(site, at, then):
+def test_an_abandoned_replace_moves_neither_rows_nor_cursor(site, at, then):
     site.heal(counting(2))
     with load_fails_at(at):
         site.heal(counting(3), write_disposition="replace", run_id="monday")
