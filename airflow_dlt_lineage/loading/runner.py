@@ -1,10 +1,12 @@
 """One run, from its lease to its end: deal with the batches that wait, then extract, normalize, stage and publish."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+
+from dlt.extract import DltSource
 
 from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
 from airflow_dlt_lineage.healing.history import History
@@ -12,7 +14,7 @@ from airflow_dlt_lineage.loading import waiting as waiting_batches
 from airflow_dlt_lineage.loading.adopt.upgrade import open_records, take_over_old_loads
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import stored_state, working_dir
-from airflow_dlt_lineage.loading.extract import tenants
+from airflow_dlt_lineage.loading.extract import held_back, tenants
 from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.extract.new_batch import Extracted, extract_batch
 from airflow_dlt_lineage.loading.extract.normalizing import normalize, normalized
@@ -54,6 +56,8 @@ class Runner:
         self._has_extracted = self._is_done = False
         #: Refusals that end the run once all else is published.
         self._held: list[UnhealableError] = []
+        #: The same for errors of resources that a retry may get past.
+        self._failed: list[Exception] = []
         #: Resources that the refused run had loaded, which a run that puts it right must not load again.
         self._loaded_before_refusal: set[str] = set()
 
@@ -94,7 +98,10 @@ class Runner:
                 self._run.records.head = self._run.records.read_head() or self._run.records.head
                 self._read_state()
         if self._held:
-            raise UnhealableError.of_all(self._held)
+            raise UnhealableError.of_all([*self._held, *map(held_back.beside_refusals, self._failed)])
+        if self._failed:
+            self._extraction.source_error = self._failed[0]
+            raise self._failed[0]
 
     def _read_status(self) -> RunStatus:
         run, extraction = self._run, self._extraction
@@ -160,15 +167,13 @@ class Runner:
         self._has_extracted, self._current = True, None
         extracted = self._extract_batch(in_the_way)
         new = WaitingBatch(extracted.batch, extracted.path, is_resumed=False)
+        self._hold_back_failed(new, extracted.errors)
         self._hold_back_shared_cursors(new)
         is_kept = bool(new.batch.loads) and not all(r.can_read_again for r in new.batch.resources)
-        if is_kept or (new.batch.loads and not in_the_way):
+        if is_kept or (new.batch.loads and new.batch.resources and not in_the_way):
             new.keep_here(run)
-        self._current, failure = new, None
-        try:
-            self._normalize(new, saves=False)
-        except UnhealableError as error:
-            failure = error
+        self._current = new
+        failure, normalized_with = self._try_normalizing(new), new.batch.resources
         self._compare(new, in_the_way)
         if not new.batch.loads or not (new.batch.resources or extracted.batch.resources == []):
             self._current = None
@@ -177,6 +182,12 @@ class Runner:
         if new.path == extracted.path:
             new.keep_here(run)
         new.describe(new.batch)
+        if failure and new.batch.resources != normalized_with:
+            failure = self._try_normalizing(new)
+        while failure and run.policy.isolate_tables and (split := held_back.split_off(run, new, failure)):
+            split.save(run)
+            self._held.append(failure)
+            failure = self._try_normalizing(new)
         new.save(run)
         self._waiting[new.batch.id] = new
         if failure:
@@ -203,14 +214,19 @@ class Runner:
         records = run.records.of_work(attempt.run_key, attempt.work_key)
         rerun = Rerun(run, records, self._state.parts, bool(self._extraction.refresh))
 
-        def held_back(source: object) -> set[str]:
-            names = {name for batch in in_the_way for name in batch.held_back(source)}  # type: ignore[arg-type]
-            prefix = f"{source.name}/"  # type: ignore[attr-defined]
+        def must_wait(source: DltSource) -> set[str]:
+            names = {name for batch in in_the_way for name in batch.held_back(source)}
+            prefix = f"{source.name}/"
             return names | {key.removeprefix(prefix) for key in self._loaded_before_refusal if key.startswith(prefix)}
 
-        extracted = extract_batch(run, self._extraction, rerun, self._state, versions_seen, held_back, self._cleanup)
+        extracted = extract_batch(run, self._extraction, rerun, self._state, versions_seen, must_wait, self._cleanup)
         run.repairs.notices.healed(rerun.notices, extracted.batch.id)
         return extracted
+
+    def _hold_back_failed(self, new: WaitingBatch, errors: Mapping[str, Exception]) -> None:
+        for keys, error in held_back.failed_resources(self._run, new.batch, errors):
+            log.warning("Extracting %s failed, so the other resources go on without it.", ", ".join(sorted(keys)))
+            self._hold_back(new, keys, error)
 
     def _hold_back_shared_cursors(self, new: WaitingBatch) -> None:
         for resource, refusal in tenants.shared_by_mapped_tasks(self._run, new.batch.resources):
@@ -224,18 +240,28 @@ class Runner:
             else:
                 self._hold_back(new, old.keys_in(new), old.error)
 
-    def _hold_back(self, new: WaitingBatch, keys: set[str], error: UnhealableError) -> None:
+    def _hold_back(self, new: WaitingBatch, keys: set[str], error: Exception) -> None:
         """These resources leave the new batch. Their cursors stay where they are, so a later run reads them again."""
         resources = new.batch.resources
         if not self._run.policy.isolate_tables and all(resource.can_read_again for resource in resources):
             keys = {resource.key for resource in resources}
         new.batch = replace(new.batch, resources=[r for r in resources if r.key not in keys], is_partial=True)
-        self._held.append(error)
+        (self._held if isinstance(error, UnhealableError) else self._failed).append(error)  # type: ignore[arg-type]
+
+    def _try_normalizing(self, new: WaitingBatch) -> UnhealableError | None:
+        try:
+            if new.batch.resources or not new.batch.is_partial:
+                self._normalize(new, saves=False)
+        except UnhealableError as error:
+            return error
+        return None
 
     def _normalize(self, waiting: WaitingBatch, *, saves: bool = True) -> None:
         if waiting.batch.is_normalized:
             return
         self._run.folder.finish_normalizing(waiting.path)
+        if waiting.batch.is_partial:
+            held_back.remove_files_of_others(waiting)
         with working_dir.working_in(self._run.pipeline, waiting.path):
             rows = normalize(self._run.pipeline, self._judge(waiting))
         waiting.describe(normalized(waiting.batch, waiting.path, rows))
@@ -279,7 +305,7 @@ class Runner:
             with run.folder.replacing(run.folder.metadata) as content:  # the hints of a schema may have changed
                 working_dir.copy_state(extracted.path, content)
         self._outcome.no_rows(extracted.load_info, batch.resources)
-        if self._held:
+        if self._held or self._failed:
             return
         about = [about_resource(resource, batch.state_start, batch.state_after) for resource in batch.resources]
         records = [

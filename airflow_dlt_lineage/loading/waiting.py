@@ -82,6 +82,8 @@ def find_waiting(run: RunContext, cleanup: ExitStack) -> list[WaitingBatch]:
         if batch_id not in found or not found[batch_id].has_files:
             found[batch_id] = _fetch(run, batch_id) or found.get(batch_id) or read_local(run.batches_path / batch_id)
         found[batch_id].is_in_store = True
+    for copy in [waiting for waiting in found.values() if _is_still_part(waiting, found)]:
+        remove(run, found.pop(copy.batch.id))
     kept = _kept_stages(run)
     for name in (name for name in run.stages.names() if name not in kept):
         stage = Stage.find(run.stages, name)
@@ -141,6 +143,12 @@ def set_aside(run: RunContext, waiting: WaitingBatch, why: str, *, is_asked_for:
     if run.store and waiting.is_in_store:
         run.store.move(batch.id, package_store.new_place_aside(run.aside, now))
     remove(run, waiting)
+
+
+def _is_still_part(waiting: WaitingBatch, others: dict[str, WaitingBatch]) -> bool:
+    """A kill may come after it was split off, and before the other batch has let its resources go."""
+    whole = others.get(waiting.batch.split_from or "")
+    return bool(whole and any(resource in whole.batch.resources for resource in waiting.batch.resources))
 
 
 def _kept_stages(run: RunContext) -> dict[str, str]:

@@ -122,6 +122,8 @@ class Batch:
     replaces_set_aside: bool = False
     #: Its run has other resources, which a refusal held back.
     is_partial: bool = False
+    #: The batch that its resources were taken out of, because they could not be normalized.
+    split_from: str | None = None
     #: Columns that each resource declared NOT NULL only while it ran.
     declared_late: dict[str, list[str]] = field(default_factory=dict)
     #: What its loads had written before it was staged, and its files no longer hold.

@@ -7,6 +7,8 @@ import dlt
 from dlt.common.storages import LiveSchemaStorage, LoadStorage, PackageStorage
 from dlt.destinations.job_client_impl import SqlJobClientBase
 from dlt.destinations.sql_client import SqlClientBase
+from dlt.extract.extract import Extract
+from dlt.extract.extractors import Extractor
 from dlt.extract.items_transform import LimitItem
 from dlt.load import Load
 
@@ -29,6 +31,8 @@ _USED: dict[type, list[str]] = {
         "_get_state",
         "_save_state",
     ],
+    Extract: ["_extract_single_source load_id source max_parallel_items workers"],
+    Extractor: ["write_items resource items meta", "_write_item table_name resource_name", "_import_item table_name"],
     LimitItem: ["__init__ max_items max_time count_rows", "bind pipe"],
     Load: ["RUNNING"],
     LoadStorage: ["STORAGE_VERSION"],

@@ -9,6 +9,7 @@ from dlt import Pipeline, Schema
 from dlt.extract import DltSource
 
 from airflow_dlt_lineage.loading.dlt_compat import stored_state
+from airflow_dlt_lineage.loading.dlt_compat.resource_errors import ResourceErrors
 
 _STATE_NAMES = ("_dlt_pipeline_state", "_dlt_loads", "_dlt_load_id", "pipeline_name", "version_hash")
 
@@ -26,6 +27,8 @@ class SourceHooks:
     splits_state: bool = False
     #: Called with the loads that have rows, before the last state of the extraction is written.
     at_end: Callable[[list[str]], None] = lambda load_ids: None
+    #: With this, the other resources go on when one raises.
+    resource_errors: ResourceErrors | None = None
     sources: list[DltSource] = field(default_factory=list)
     _with_rows: list[str] = field(default_factory=list)
 
@@ -49,7 +52,10 @@ class SourceHooks:
             self._bump(state, True, step, schema=schema)
         if (chosen := self.before(source)) is None:
             return None
+        if self.resource_errors:
+            self.resource_errors.watch(step, chosen)
         load_id, storage = self._extract(step, chosen, *args, **options), step.extract_storage
+        vars(step).pop("_extract_single_source", None)
         self.sources.append(chosen)
         with_files = {job.table_name for _, job in storage.new_packages.list_all_jobs_with_states(load_id)}
         self._with_rows += [load_id] if with_files and load_id not in self._with_rows else []

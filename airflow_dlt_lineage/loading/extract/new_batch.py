@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals, interval, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
+from airflow_dlt_lineage.loading.dlt_compat.resource_errors import ResourceErrors
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
+from airflow_dlt_lineage.loading.extract import decompose
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, without
+from airflow_dlt_lineage.loading.extract.held_back import is_hopeless
 from airflow_dlt_lineage.loading.extract.reruns import Rerun
 from airflow_dlt_lineage.loading.extract.resources import describe_resources
 from airflow_dlt_lineage.loading.restore.state import PublishedState
@@ -29,6 +33,8 @@ class Extracted:
     path: Path
     #: With no loads, dlt's ``LoadInfo`` for that.
     load_info: Any = None
+    #: By resource, what stopped it. The batch has some of its rows.
+    errors: dict[str, Exception] = field(default_factory=dict)
 
 
 def extract_batch(
@@ -48,8 +54,15 @@ def extract_batch(
             rerun.rewind(chosen)
         return chosen
 
-    hooks = SourceHooks(pipeline, choose, rerun.tables_to_check, lambda: run.new_load_id(published.load_id))
-    extraction.data  # noqa: B018  (a source that reads its state while it is built gets the published one)
+    def goes_on(error: Exception) -> bool:
+        """With no run id, a retry could not tell that the others are loaded, so only a refusal lets them go on."""
+        return run.policy.isolate_tables and (bool(run.attempt.run_key) or is_hopeless(run, error))
+
+    data = extraction.data  # a source that reads its state while it is built gets the published one
+    has_several = isinstance(data, list | tuple) and len(data) > 1 and any(map(decompose.is_source, data))
+    watched = ResourceErrors(goes_on, has_one_source=not has_several)
+    new_load_id = partial(run.new_load_id, published.load_id)
+    hooks = SourceHooks(pipeline, choose, rerun.tables_to_check, new_load_id, resource_errors=watched)
     working_dir.save_live_schemas(pipeline)
     working_dir.copy_state(run.folder.path, path := cleanup.enter_context(run.folder.scratch()))
     start = stored_state.parts_of(working_dir.read_state(path))
@@ -61,7 +74,9 @@ def extract_batch(
             info = pipeline.load()
     after = stored_state.parts_of(working_dir.read_state(path))
     start = {part: value for part, value in (start | rerun.rewound).items() if value is not None}
-    resources = describe_resources(path, load_ids, sources, start, after, is_given_date=run.attempt.is_given_date)
+    resources = describe_resources(
+        path, load_ids, sources, start, after, is_given_date=run.attempt.is_given_date, sent_to=watched.tables
+    )
     # What differs from the published state is published: also an edit that was made to it on this worker.
     edited = {part for part in {*start, *published.parts} if start.get(part) != published.parts.get(part)}
     resources = _with_edits(resources, edited - set(rerun.rewound))
@@ -99,7 +114,7 @@ def extract_batch(
             "dlt.current.interval.set((start, end)) in the source with the whole range."
         )
         raise UnhealableError(Refusal(cause, way_out, code="refresh_of_one_interval"))
-    return Extracted(batch, path, info)
+    return Extracted(batch, path, info, watched.errors)
 
 
 def _with_edits(resources: list[Resource], edited: set[str]) -> list[Resource]:

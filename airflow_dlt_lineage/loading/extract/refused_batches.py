@@ -74,7 +74,8 @@ class RefusedBatch:
             )
             remedy = replace(advice.set_aside(), summary=way_out)
             self.waiting.refusal = UnhealableError(Refusal(cause, code="partial_refresh", remedies=[remedy]))
-        if self.holds_back or unread:
+        is_new = {resource.key for resource in new.batch.resources}
+        if self.holds_back or unread or not self.met <= is_new:
             return False
         return self._is_reloaded or all(
             _returns(self.waiting, new, r.source, t) for r in self.resources for t in r.tables

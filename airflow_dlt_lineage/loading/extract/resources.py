@@ -1,6 +1,6 @@
 """Describes the resources of an extraction: what each writes, how it chooses its rows, and where its cursor went."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -32,8 +32,12 @@ def describe_resources(
     after: StateParts,
     *,
     is_given_date: bool = False,
+    sent_to: Mapping[str, Collection[str]] | None = None,
 ) -> list[Resource]:
-    """Those that were selected, and any other that a package has a table of. ``sources`` may be unknown."""
+    """Those that were selected, and any other that a package has a table of. ``sources`` may be unknown.
+
+    ``sent_to`` has the tables that each resource has sent rows to, if that was watched.
+    """
     found: dict[str, Resource] = {}
     written: dict[str, dict[str, str]] = {}
     for load_id in load_ids:
@@ -52,10 +56,11 @@ def describe_resources(
                 if callable(resource.table_name)
                 else [source.schema.naming.normalize_tables_path(resource.table_name)]
             )
+            names = [*static, *(sent_to or {}).get(key, ())]
             reads = reads_of(source, resource, after)
             found[key] = replace(
                 known,
-                tables=sorted({*known.tables, *(name for name in static if name in written.get(source.name, ()))}),
+                tables=sorted({*known.tables, *(name for name in names if name in written.get(source.name, ()))}),
                 reads=reads,
                 write="replace" if resource.write_disposition == "replace" else known.write,
                 cursor_parts=[f"{source.name}/{parent.name}" for parent in _lineage(source, resource)],
@@ -63,7 +68,9 @@ def describe_resources(
                 **_cursor(source, resource, start.get(key), after.get(key)),
             )
     resources = [replace(r, write=written[r.source][r.tables[0]]) if r.tables else r for r in found.values()]
-    return _with_shared_parts(resources, {part for part in {*start, *after} if start.get(part) != after.get(part)})
+    changed = {part for part in {*start, *after} if start.get(part) != after.get(part)}
+    own = (resource for resource in resources if resource.tables or sent_to is not None)
+    return _with_shared_parts(resources, changed, {part for resource in own for part in resource.cursor_parts})
 
 
 def _roots(folder: Path, load_id: str) -> Iterator[tuple[Schema, Any]]:
@@ -93,12 +100,8 @@ def _write(schema: Schema, table: Mapping[str, Any]) -> str:
     )
 
 
-def _with_shared_parts(resources: list[Resource], changed: set[str]) -> list[Resource]:
-    """A part that changed with no table to show for it may have moved for rows in any table of its source.
-
-    A resource can send rows to the tables of others, and any resource can change its source's state.
-    """
-    owned = {part for resource in resources if resource.tables for part in resource.cursor_parts}
+def _with_shared_parts(resources: list[Resource], changed: set[str], owned: set[str]) -> list[Resource]:
+    """A part that changed and is not known to be one resource's may have moved for any table of its source."""
     for source in sorted({part.partition("/")[0] for part in changed} - {resource.source for resource in resources}):
         resources = [*resources, Resource(source, "")]
     return [

@@ -16,6 +16,7 @@ from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
 from airflow_dlt_lineage.loading.dlt_compat.interval import unbound_incremental
 from airflow_dlt_lineage.loading.dlt_compat.source_parts import iterators_in
 from airflow_dlt_lineage.loading.extract.limits import check_size
+from airflow_dlt_lineage.loading.extract.held_back import failed_resources
 from airflow_dlt_lineage.loading.extract.new_batch import extract_batch
 from airflow_dlt_lineage.loading.extract.normalizing import normalize
 from airflow_dlt_lineage.loading.extract.reruns import Rerun
@@ -130,6 +131,8 @@ def _read_source(
     try:
         rerun = Rerun(run, (), published.parts, bool(extraction.refresh))
         extracted = extract_batch(run, extraction, rerun, published, versions_seen, lambda source: set(), cleanup)
+        for _, failed in failed_resources(run, extracted.batch, extracted.errors):
+            raise failed
         if not extracted.batch.loads:
             return None
         judge = NullJudge(run.policy, extraction.declarations, extracted.batch.declared_late)
