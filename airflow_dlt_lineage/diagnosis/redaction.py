@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -62,11 +62,15 @@ _WORD = lazy(r"[A-Za-z_]+|.{,7}")
 _SHORTEST = 4
 #: The secrets that this process has been told of, in each spelling.
 _known: set[str] = set()
+#: Other maskers, such as Airflow's, to tell of each new secret.
+listeners: set[Callable[[str], None]] = set()
 
 
 def remember(secret: str) -> None:
     """From now on ``redact`` masks this value, wherever it stands."""
     if len(secret) >= _SHORTEST and secret.lower() not in ("true", "false", "none", "null"):
+        for listener in listeners if secret not in _known else ():
+            listener(secret)
         _known.update((secret, quote(secret, safe=""), json.dumps(secret)[1:-1], repr(secret)[1:-1]))
 
 

@@ -25,6 +25,7 @@ from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
 from airflow_dlt_lineage.runs.notes import Notes
+from airflow_dlt_lineage.warehouses.stages import target_name
 
 log = logging.getLogger(__name__)
 
@@ -173,7 +174,7 @@ def _if_load_repeats(
     if rejected and diagnosis.kind not in policy.keep_retrying:
         table = diagnosis.table or (Failure.of(error).table if isinstance(error, PipelineStepFailed) else None)
         aside = set_aside("If the rows are at fault, correct the source")
-        refusal = repeated(f"The warehouse rejected load {batch}", diagnosis, table, aside)
+        refusal = repeated(f"The warehouse rejected load {batch}", diagnosis, table and target_name(table), aside)
         return UnhealableError(refusal, trigger=diagnosis.message)
     text = (
         f"Load {batch} has failed {times} times in a row with this same error, "

@@ -46,6 +46,14 @@ def test_secrets_in_variables_are_found_without_asking_for_the_rest(load, select
     assert len(variable_calls(run)) == 3, variable_calls(run)
 
 
+def test_a_secret_of_dlts_that_an_error_quotes_is_masked_in_the_log(load, setenv):
+    setenv(SOURCES__LEAKS__PIN="pin-83Kd-made-up")
+
+    run = load("default", {"function": "leaks_a_setting"})
+
+    assert ("the shop refused ***" in run.log, "83Kd" in run.log) == (True, False)
+
+
 def test_other_tasks_in_the_process_ask_as_before_and_do_not_slow_ours(load, setenv):
     load("default", events(1))
     setenv(AIRFLOW_VAR_TOKEN="a", AIRFLOW_VAR_PASSWORD="b")

@@ -13,11 +13,13 @@ from airflow_dlt_lineage.loading.failures import Failure
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.oversized import widen_outgrown_integers
 from airflow_dlt_lineage.loading.packages import DataFile, data_files, digest
+from airflow_dlt_lineage.loading.secrets import remember_configured_secrets
 from airflow_dlt_lineage.runs.batch import Batch, Load
 
 
 def normalize(pipeline: Pipeline, judge: NullJudge | None) -> dict[tuple[str, str], int]:
     """Gives the rows by load id and table. With no ``judge``, NOT NULL is never relaxed."""
+    remember_configured_secrets()
     widen_outgrown_integers(pipeline)
     while True:
         try:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NoReturn
 
+from airflow_dlt_lineage.diagnosis import chain, redaction
 from airflow_dlt_lineage.errors import UnhealableError, sql_that_ran
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat, links
@@ -26,6 +27,7 @@ class Execution:
         # Airflow deletes a task's XComs when it tries again, and a heal of an earlier try must stay in view.
         self._heals: list[dict[str, Any]] = list((self._state.heals.get() or {}).get("heals", ()))
         self._notifiers = Notifiers(task, context)
+        redaction.listeners.add(compat.mask_secret)  # dlt and Airflow log errors that we raise unchanged
         self.load = Load(task, context)
 
     def run(self) -> dict[str, Any]:
@@ -73,6 +75,8 @@ class Execution:
         if isinstance(error, compat.AirflowSkipException):
             return
         try:
+            for link in (link for group in chain.generations(error) for link in group):  # Airflow prints them all
+                link.args = tuple(redaction.redact(part) if isinstance(part, str) else part for part in link.args)
             text = "\n".join([f"{type(error).__name__}: {str(error).strip()}", *getattr(error, "__notes__", ())])
             facts = self._decisions.facts(error)
             self._tell("failed", error=report.scrubbed(text), sql_that_ran=sql_that_ran(error), **facts)

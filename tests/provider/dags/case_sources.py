@@ -58,6 +58,11 @@ def leaky(api_key):
     raise ConnectionError(f"the shop refused {api_key}")
 
 
+@dlt.source(section="leaks")
+def leaks_a_setting(pin=dlt.secrets.value):
+    return leaky(pin)
+
+
 def digest(value):
     return hashlib.sha256(str(value).encode()).hexdigest()
 
