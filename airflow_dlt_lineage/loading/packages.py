@@ -59,7 +59,6 @@ class Package:
         self.load_id, self.path = load_id, folder / NORMALIZED / load_id
         self.schema: Schema = working_dir.packages_in(folder).load_schema(load_id)
         state = working_dir.package_state(self.path)
-        self.created_at = state["created_at"]
         files = data_files(self.path)
         self.has_state = self.schema.state_table_name in (with_files or [file.name.table_name for file in files])
 

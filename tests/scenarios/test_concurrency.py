@@ -83,3 +83,24 @@ def test_sigterm_in_the_middle_of_a_merge_leaves_the_old_rows_or_the_new(site, b
     assert (run.exitcode, bq.cancelled(), site.rows(*THREE)) == (7, held, before)
     site.heal(None, worker="second")
     assert site.rows(*THREE) == site.twin().plain(shop(orders([1, 2], depth=2), root_key=True), merge(1)).rows(*THREE)
+
+
+def merge_as(site, name):
+    run_with_heal(site.pipeline(name, name), merge(7))
+
+
+@only("bigquery")
+def test_two_pipelines_that_merge_one_new_key_at_once_leave_it_once(site, bq):
+    site.plain(merge(1))
+    bq.hold("query", "BEGIN TRANSACTION", statements=12)
+    first, second = (processes.Process(target=merge_as, args=(site, name)) for name in ("north", "south"))
+    first.start()
+    assert bq.held(wait=120)
+    second.start()
+    while second.is_alive() and not any("concurrent update" in (request.error or "") for request in bq.requests()):
+        second.join(0.2)
+    bq.release()
+    for run in (first, second):
+        run.join()
+
+    assert ((first.exitcode, second.exitcode), site.counts(*THREE)) == ((0, 0), [2, 4, 8])

@@ -18,12 +18,12 @@ _SOAK = ["duckdb:0-500", "postgres:500-1000", "bigquery:1000-1150"]
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulator", description=__doc__)
     parser.add_argument("seeds", nargs="*", default=_SOAK, metavar="WAREHOUSE:FIRST[-END]")
-    parser.add_argument("--release", metavar="CLONE", help="test the package in this folder instead")
+    parser.add_argument("--without-guard", action="store_true", help="let any run publish, which must go wrong")
     parser.add_argument("--verbose", action="store_true", help="tell every history, with the runs' logs")
     args = parser.parse_args()
-    if args.release:
-        sys.path.insert(0, args.release)
     _prepare(verbose=args.verbose)
+    if args.without_guard:
+        _remove_guard()
     failed = False
     for seeds in args.seeds:
         warehouse, _, span = seeds.partition(":")
@@ -39,7 +39,8 @@ def main():
                 gc.freeze()  # or each child would copy the heap in order to collect it
         print(
             f"{seeds}: {tally['played']} histories, {tally['struck']} with a fault reached: {tally['right']} right, "
-            f"{tally['rows']} green with wrong rows or cursors, {tally['stuck']} stuck",
+            f"{tally['rows']} green with wrong rows or cursors, {tally['torn']} showed part of a load, "
+            f"{tally['stuck']} stuck",
             flush=True,
         )
         failed |= tally["right"] < tally["played"]
@@ -47,13 +48,11 @@ def main():
 
 
 def _games(warehouse, address, seeds):
-    from airflow_dlt_lineage import HealPolicy
     from tests.simulator.histories import history_of
     from tests.simulator.play import Game
     from tests.simulator.stages import Stage, empty_place
 
-    changes_columns = hasattr(HealPolicy(), "convert_columns")  # the first release does not
-    played = (history_of(seed, warehouse, changes_columns=changes_columns) for seed in seeds)
+    played = (history_of(seed, warehouse) for seed in seeds)
     for script, histories in groupby(played, lambda history: history.script):
         with empty_place(script, warehouse, address) as place, closing(Stage(place)) as stage:
             yield from (Game(history, stage).play() for history in histories)
@@ -73,6 +72,14 @@ def _server(warehouse):
     from tests.support.servers import postgres_server
 
     return {"duckdb": nullcontext, "postgres": postgres_server, "bigquery": local_bigquery}[warehouse]()
+
+
+def _remove_guard():
+    from airflow_dlt_lineage.runs.lease import Lease
+    from airflow_dlt_lineage.runs.records import Records
+
+    Records._at_head = property(lambda records: records.equals("pipeline_name", records.backend.name))
+    Lease.check = lambda lease: None
 
 
 def _prepare(*, verbose):

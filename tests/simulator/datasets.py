@@ -1,13 +1,15 @@
 """A dataset that the simulator reads, drops and clones with the warehouse's own client."""
 
+import os
 import shutil
 import uuid
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import dlt
 import duckdb
@@ -41,12 +43,23 @@ class Dataset:
             for table in script.tables
         }
 
+    def read_unless_locked(self, script):
+        """On PostgreSQL a reader waits for a frozen transaction that has altered a table."""
+        with mock.patch.dict(os.environ, PGOPTIONS="-c lock_timeout=500"), suppress(psycopg2.errors.LockNotAvailable):
+            return self.read(script)
+
     def drop(self):
         if self.warehouse == "bigquery":
             for suffix in _SUFFIXES:
                 _client(self.address).delete_dataset(self.name + suffix, delete_contents=True, not_found_ok=True)
         else:
             self._sql(*(f"DROP SCHEMA IF EXISTS {self.name}{suffix} CASCADE" for suffix in _SUFFIXES))
+
+    def drop_stages(self):
+        """On PostgreSQL they are schemas of their own, which outlast the dataset."""
+        if self.warehouse == "postgres":
+            [stages] = self._sql("SELECT nspname FROM pg_namespace WHERE starts_with(nspname, '_dlt_stage_')")
+            self._sql(*(f"DROP SCHEMA {row['nspname']} CASCADE" for row in stages))
 
     def clone(self, name=None):
         """A DuckDB file keeps its name, in another folder."""
@@ -73,18 +86,6 @@ class Dataset:
         if statements:
             self._sql(*statements)
         return clone
-
-    def delete_rows_of(self, run, root):
-        """As a person would who knows which rows a run brought. Nested rows carry that too."""
-        statements = [
-            f"DELETE FROM {dataset}.{table} WHERE run = {run}"
-            for dataset, table in self._names(("", "_south"))
-            if table.partition("__")[0] == root
-        ]
-        for sql in statements if self.warehouse == "bigquery" else ():
-            _client(self.address).query_and_wait(sql)
-        if self.warehouse != "bigquery":
-            self._sql(*statements)
 
     def _names(self, suffixes):
         datasets = [self.name + suffix for suffix in suffixes]
@@ -152,7 +153,7 @@ def _cursors(tables):
         if row["_dlt_load_id"] in completed:
             sources = decompress_state(row["state"]).get("sources", {}).values()
             resources = {name: state for source in sources for name, state in source.get("resources", {}).items()}
-            found[row["pipeline_name"]] = {
+            found[row["pipeline_name"].replace("shop[other]", "other")] = {
                 n: s["incremental"]["id"]["last_value"] for n, s in resources.items() if s.get("incremental")
             }
     return found

@@ -1,7 +1,7 @@
 """From a seed: what is loaded (a script), and what goes wrong meanwhile (a history)."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 #: Histories that share a script share its twin.
 HISTORIES_A_SCRIPT = 12
@@ -59,6 +59,9 @@ class Try:
     worker: str
     on_pending: str = "finish"
     fault: Fault | None = None
+    on_rerun: str | None = None
+    #: Its first table's resource raises once it has given its rows.
+    is_broken: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,18 @@ class History:
     warm_up_worker: str
     #: The first is the victim's, and has a fault. Each run is then repeated until it is green.
     tries: tuple[Try, ...]
-    #: After the first try the dataset is "dropped" or "cloned".
+    #: After the first try the dataset is "dropped", "cloned", or "restored" to what it was before that try.
     event: str | None
     probe_worker: str
+    #: The last run is first "held" back in part by a resource that raises, or afterwards "rerun", or "undone" and run.
+    ending: str | None
+    #: Seconds by which the clock of each worker is wrong.
+    clocks: tuple[int, ...]
+    #: The other pipeline is a tenant of this one.
+    has_tenant: bool
 
 
-def script_of(seed, *, changes_columns=True):
+def script_of(seed):
     dice = random.Random(f"script {seed}")
     interloper, has_warm_up = dice.choice([None, "shop", "shop", "other"]), dice.random() < 0.75
     sources = ("north", "south")[: dice.choice([1, 1, 2])]
@@ -84,8 +93,6 @@ def script_of(seed, *, changes_columns=True):
     refresh = dice.choice([None] * 7 + ["drop_data", "drop_resources", "drop_sources"])
     can_drift = has_warm_up and interloper != "other"
     tables = (_table(dice, f"t{n}", sources[n % len(sources)], interloper == "other", can_drift) for n in range(count))
-    if not changes_columns:
-        tables = (t if t.drift == "root key" else replace(t, drift=None) for t in tables)
     per_source = len(sources) > 1 and dice.random() < 0.3
     return Script(
         seed, tuple(tables), has_warm_up, interloper, refresh, per_source, dice.random() < 0.5, dice.random() < 0.3
@@ -110,8 +117,8 @@ def _table(dice, name, source, is_shared, can_drift):
     return Table(name, source, write, is_incremental, is_arrow, has_own_ids, depths, drift, replaced_by)
 
 
-def history_of(seed, warehouse, **options):
-    dice, script = random.Random(f"history {seed}"), script_of(seed // HISTORIES_A_SCRIPT, **options)
+def history_of(seed, warehouse):
+    dice, script = random.Random(f"history {seed}"), script_of(seed // HISTORIES_A_SCRIPT)
     has_store, workers = dice.random() < 0.5, ("a", "b", "c")[: dice.choice([1, 2, 2, 3])]
 
     def fault(*, is_first):
@@ -132,7 +139,19 @@ def history_of(seed, warehouse, **options):
         Try(r, dice.choice(free), dice.choice(ways), fault(is_first=False) if dice.random() < 0.25 else None)
         for r in runs
     ]
-    event = None if lingers else dice.choice([None] * 10 + ["dropped", "cloned"])
+    event = None if lingers else dice.choice([None] * 10 + ["dropped", "cloned", "restored", "restored"])
+    can_take_back = not any(table.has_own_ids for table in script.tables)
     return History(
-        seed, warehouse, script, has_store, workers, dice.choice(workers), (first, *later), event, dice.choice(workers)
+        seed,
+        warehouse,
+        script,
+        has_store,
+        workers,
+        dice.choice(workers),
+        (first, *later),
+        event,
+        dice.choice(workers),
+        dice.choice([None] * 5 + ["held"] + ["rerun", "undone"] * can_take_back),
+        tuple(dice.choice([0, 0, -86_400, 3_600, 86_400]) for _ in "abc"),
+        script.interloper == "other" and dice.random() < 0.5,
     )

@@ -1,17 +1,17 @@
 """Plays one history, and judges it.
 
 Each table must be, after the runs and again after one more, what plain dlt makes of the same runs with no fault.
-Runs that overlapped may count in either order.
+Runs that overlapped may count in either order. After each try, a reader must see whole loads only.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
-from itertools import product
 from math import ceil
 
 from tests.simulator.histories import INTERLOPER, PROBE, VICTIM, WARM_UP, History, Try
 from tests.simulator.stages import Stage, empty_place
-from tests.simulator.workers import Child, let_time_pass
+from tests.simulator.workers import Child
 
 _MOST_TRIES = 7
 #: How long another run may be seen to wait for a frozen one, or for a job, before that goes on.
@@ -28,13 +28,13 @@ class Game:
     stage: Stage
     story: list[str] = field(default_factory=list)
     was_struck: bool = False
-    #: "rows" if green runs left wrong rows or cursors, "stuck" if a run could not be made green.
+    #: "rows" if green runs left wrong rows or cursors, "torn" if part of a load showed, "stuck" if a run stayed red.
     wrong: str | None = None
-    #: Runs that were struck and have not been green since.
-    _unfinished: set[int] = field(default_factory=set)
+    #: The runs that the dataset had before the victim's.
+    _before: tuple[int, ...] = ()
 
     def play(self):
-        with self.stage.warmed_up(self.history.warm_up_worker, has_store=self.history.has_store) as place:
+        with self.stage.warmed_up(self.history) as place:
             try:
                 self._play(place)
             except Wrong as error:
@@ -43,35 +43,69 @@ class Game:
         return self
 
     def _play(self, place):
-        history, before = self.history, [WARM_UP] * self.history.script.has_warm_up
+        history, self._before = self.history, (WARM_UP,) * self.history.script.has_warm_up
         first, *later = history.tries
         ends = self._first_try(place, first)
-        if history.event:
-            self.story.append(f"the dataset is {history.event}")
-        if history.event == "dropped":
-            place.dataset.drop()
-            before = []
-        if history.event == "cloned":
-            clone = replace(place, dataset=place.dataset.clone(), folder=place.folder / "clone")
-            self._until_green(clone, Try(VICTIM, "a"), at_home=False)
-            self._unfinished.add(VICTIM)
-            self._judge([clone.dataset.read(history.script)], [(*before, VICTIM)], "the clone")
+        self._read_meanwhile(place)
+        self._strike_dataset(place)
         green = set()
         for step in later:
             outcome = self._try(place, step, ends if step is later[-1] or history.seed % 2 else None, may_wait_for=ends)
             green |= {step.run} if outcome.kind == "green" else set()
+            self._read_meanwhile(place)
         ends()
         for step in later:
             if step.run not in green:
                 self._until_green(place, replace(step, fault=None))
         seen = [place.dataset.read(history.script)]
-        self._until_green(place, Try(PROBE, history.probe_worker))
-        seen.append(place.dataset.read(history.script))
-        orders = [(VICTIM, INTERLOPER), (INTERLOPER, VICTIM)] if history.script.interloper else [(VICTIM,)]
-        orders = [(*before, *order) for order in orders]
-        if history.script.interloper == "other" and history.script.refresh in ("drop_resources", "drop_sources"):
-            orders.append((INTERLOPER, VICTIM))  # the other pipeline came between the victim's drop and its rows
-        self._judge(seen, orders, "the dataset")
+        self._last_run(place, Try(PROBE, history.probe_worker))
+        self._judge([*seen, place.dataset.read(history.script)], self._orders, "the dataset")
+
+    @property
+    def _orders(self):
+        orders = [(VICTIM, INTERLOPER), (INTERLOPER, VICTIM)] if self.history.script.interloper else [(VICTIM,)]
+        return [(*self._before, *order) for order in orders]
+
+    def _strike_dataset(self, place):
+        event = self.history.event
+        if event:
+            self.story.append(f"the dataset is {event}")
+        if event == "dropped":
+            place.dataset.drop()
+            self._before = ()
+        if event == "restored":
+            self.stage.restore_dataset()
+        if event == "cloned":
+            clone = replace(place, dataset=place.dataset.clone(), folder=place.folder / "clone")
+            self._until_green(clone, Try(VICTIM, "a"))
+            self._judge([clone.dataset.read(self.history.script)], [(*self._before, VICTIM)], "the clone")
+
+    def _last_run(self, place, step):
+        ending = self.history.ending
+        if ending == "held":
+            self._try(place, replace(step, is_broken=True))
+        self._until_green(place, step)
+        if ending == "undone":
+            self.story.append(f"run {step.run} is undone")
+            place.undo(step.run)
+        if ending in ("rerun", "undone"):
+            self._until_green(place, replace(step, worker="a", on_rerun="replace" if ending == "rerun" else None))
+
+    def _read_meanwhile(self, place):
+        """A heal may have changed columns by now, so this compares only which run's rows are where."""
+        script, warehouse = self.history.script, self.history.warehouse
+        if warehouse == "postgres" and self.history.tries[0].fault.action == "pause":
+            seen = place.dataset.read_unless_locked(script)
+        else:
+            seen = place.dataset.read(script)
+        possible = [state for order in self._orders for state in _twin(script, order)[len(self._before) : -1]]
+        # BigQuery cannot drop a table in a transaction, so a refresh that changes its columns empties it first.
+        is_emptied = warehouse == "bigquery" and script.refresh in ("drop_resources", "drop_sources")
+        names = [name for name, (rows, _) in (seen or {}).items() if rows or not is_emptied]
+        matches = [[_loads(state[name]) == _loads(seen[name]) for name in names] for state in possible]
+        # With another run in between, the resources whose cursors it has moved are extracted again, and come later.
+        if not (all(map(any, zip(*matches, strict=True))) if script.interloper else any(map(all, matches))):
+            raise Wrong("torn", f"a reader sees part of a load: { ({name: _loads(seen[name]) for name in names}) }")
 
     def _first_try(self, place, step):
         """Gives a function that lets what the try left behind go on: its process, or its job."""
@@ -81,7 +115,6 @@ class Game:
         while step.fault.action == "pause" and not child.has_ended(0.05):
             if child.was_struck:
                 self.was_struck = True
-                self._unfinished.add(step.run)
                 self.story.append(f"{_told(step)}: frozen")
 
                 def wake():
@@ -113,7 +146,6 @@ class Game:
         return cache(stand_in.release)
 
     def _try(self, place, step, ends=None, may_wait_for=None):
-        let_time_pass()
         lingers = may_wait_for and self.history.tries[0].fault.action in ("pause", "late")
         if not (step.fault or lingers):
             return self._note(step, place.run(step), False)
@@ -125,37 +157,20 @@ class Game:
             ends()
         return outcome
 
-    def _until_green(self, place, step, *, at_home=True):
-        """Retries as Airflow would, and takes the way out that a refusal names."""
-        tried = set()
+    def _until_green(self, place, step):
+        """Retries as Airflow would, and extracts again if a refusal offers that."""
         for _ in range(_MOST_TRIES):
             outcome = self._try(place, step)
             if outcome.kind == "green":
                 return
             if outcome.kind == "refused":
-                tried.add(step.worker)
-                step = self._way_out(place, step, outcome, set(self.history.workers) - tried if at_home else ())
+                if 'on_pending="set_aside"' not in outcome.text or step.on_pending == "set_aside":
+                    raise Wrong("stuck", "the refusal names no way out that is left")
+                step = replace(step, on_pending="set_aside")
         raise Wrong("stuck", f"run {step.run} does not get through")
-
-    def _way_out(self, place, step, refusal, other_workers):
-        if "on the worker that has" in refusal.text and other_workers:
-            return replace(step, worker=min(other_workers))
-        if "Remove any rows" in refusal.text:
-            self.story.append(f"a person deletes the unfinished load's rows from {', '.join(refusal.tables)}")
-            for table, run in product(refusal.tables, self._unfinished):
-                place.dataset.delete_rows_of(run, table)
-            return replace(step, on_pending="trust")
-        for way in ("set_aside_and_delete", "set_aside", "trust"):
-            if f'on_pending="{way}"' in refusal.text and step.on_pending != way:
-                return replace(step, on_pending=way)
-        raise Wrong("stuck", "the refusal names no way out that is left")
 
     def _note(self, step, outcome, was_struck):
         self.was_struck |= was_struck
-        if outcome.kind == "green":
-            self._unfinished.discard(step.run)
-        elif was_struck:
-            self._unfinished.add(step.run)
         missed = " (not reached)" * bool(step.fault and not was_struck)
         self.story.append(f"{_told(step)}{missed}: {outcome.kind} {' '.join(outcome.text.split())[:330]}".rstrip())
         return outcome
@@ -166,14 +181,17 @@ class Game:
     def _judge(self, seen, orders, what):
         for table in self.history.script.tables:
             got = [state[table.name] for state in seen]
-            # An abandoned batch may have been merged, which scd2 remembers, or have emptied the table.
-            leaves_a_trace = table.write == "scd2" or self.history.script.refresh or table.replaced_by == VICTIM
-            again = [(*order, VICTIM) for order in orders[:1] if leaves_a_trace and INTERLOPER in order]
-            twins = ([state[table.name] for state in _twin(self.history.script, order)] for order in orders + again)
-            if not any(got == twin[: len(got)] for twin in twins):
-                raise Wrong(
-                    "rows", f"in {what}, {table.name} {_difference(got, _twin(self.history.script, orders[0]), table)}"
-                )
+            twins = [_twin(self.history.script, order)[-2:] for order in orders]
+            if not any(got == [state[table.name] for state in twin[: len(got)]] for twin in twins):
+                raise Wrong("rows", f"in {what}, {table.name} {_difference(got, twins[0], table)}")
+
+
+def _loads(found):
+    rows, cursors = found
+    kept = (
+        (name, *(value for column, value in values if column in ("id", "run"))) for name, values, *_ in rows.elements()
+    )
+    return Counter(kept), cursors
 
 
 def _told(step):
@@ -192,12 +210,12 @@ def _difference(got, twin, table):
     return "differs"
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def _twin(script, runs):
-    """What the tables hold after these runs, and after the last one."""
+    """What the tables hold at first, after each of these runs, and after the last one."""
     with empty_place(script, "duckdb", None) as place:
-        for run in runs:
+        states = [place.dataset.read(script)]
+        for run in (*runs, PROBE):
             place.run_plainly(run)
-        before = place.dataset.read(script)
-        place.run_plainly(PROBE)
-        return before, place.dataset.read(script)
+            states.append(place.dataset.read(script))
+        return states

@@ -20,7 +20,7 @@ def settings(script):
     return found
 
 
-def arguments(script, run, *, is_twin=False):
+def arguments(script, run, *, is_twin=False, is_broken=False):
     """For ``pipeline.run``. A twin has the final schema from its first run."""
     sources = []
     for name in sorted({table.source for table in script.tables}):
@@ -28,7 +28,8 @@ def arguments(script, run, *, is_twin=False):
         # A pipeline that has only ever replaced a table lacks the root key that a merge needs.
         is_asked_for = any(map(_is_merged_and_replaced, tables))
         root_key = is_asked_for or (is_twin and any(table.drift == "root key" for table in tables)) or None
-        sources.append(_source(name, [_resource(table, run, is_twin) for table in tables], root_key))
+        resources = [_resource(table, run, is_twin, is_broken and table is script.tables[0]) for table in tables]
+        sources.append(_source(name, resources, root_key))
     return {"data": sources, "refresh": script.refresh if run == VICTIM else None}
 
 
@@ -40,7 +41,7 @@ def _source(name, resources, root_key):
     return dlt.source(lambda: resources, name=name, root_key=root_key)()
 
 
-def _resource(table, run, is_twin):
+def _resource(table, run, is_twin, is_broken):
     write = "append" if table.drift == "root key" and run == WARM_UP else table.write
     write = "replace" if run == table.replaced_by else write
     hints = {"write_disposition": write}
@@ -56,9 +57,11 @@ def _resource(table, run, is_twin):
 
     def plain():
         yield from pages
+        if is_broken:
+            raise ConnectionResetError(104, "Connection reset by peer")
 
     def incremental(cursor=dlt.sources.incremental("id", range_start="open")):  # noqa: B008
-        yield from pages
+        yield from plain()
 
     return dlt.resource(incremental if table.is_incremental else plain, name=table.name, **hints)
 

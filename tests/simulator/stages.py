@@ -38,16 +38,27 @@ class Stage:
         self.writes = child.counts
 
     @contextmanager
-    def warmed_up(self, worker, *, has_store):
+    def warmed_up(self, history):
         place = self._place
         shutil.rmtree(place.folder)
         shutil.copytree(self._saved, place.folder)
         if (place.folder / "a").exists():
-            (place.folder / "a").rename(place.folder / worker)
+            (place.folder / "a").rename(place.folder / history.warm_up_worker)
+        place.dataset.drop_stages()
+        self.restore_dataset()
+        store = place.store if history.has_store else None
+        yield replace(place, store=store, clocks=history.clocks, has_tenant=history.has_tenant)
+
+    def restore_dataset(self):
+        dataset = self._place.dataset
         if self._kept:
-            place.dataset.drop()
-            self._kept.clone(place.dataset.name)
-        yield place if has_store else replace(place, store=None)
+            dataset.drop()
+            self._kept.clone(dataset.name)
+            return
+        for path in self._place.folder.glob("warehouse.duckdb*"):
+            path.unlink()
+        for path in self._saved.glob("warehouse.duckdb*"):
+            shutil.copy(path, self._place.folder)
 
     def close(self):
         if self._kept:

@@ -12,24 +12,20 @@ from unittest import mock
 
 import dlt
 
-from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
+from airflow_dlt_lineage import HealPolicy, UnhealableError
+from airflow_dlt_lineage.loading.api import run_load
+from airflow_dlt_lineage.loading.offline import dataset as offline
+from airflow_dlt_lineage.loading.offline.connect import connected
+from airflow_dlt_lineage.loading.offline.undo import undo_run
+from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.runs import lease
 from tests.simulator import sources
 from tests.simulator.datasets import Dataset
 from tests.simulator.faults import Saboteur
-from tests.simulator.histories import Script
+from tests.simulator.histories import INTERLOPER, VICTIM, Script
 
 _FORK = multiprocessing.get_context("fork")
 _REAL_TIME = time.time
-#: Seconds that all workers' clocks have jumped, so that nobody waits for a dead run's turn to run out.
-_AHEAD = _FORK.RawValue("d", 0.0)
-
-
-def _now():
-    return _REAL_TIME() + _AHEAD.value
-
-
-def let_time_pass():
-    _AHEAD.value += 100
 
 
 @dataclass(frozen=True)
@@ -46,16 +42,25 @@ class Place:
     dataset: Dataset
     folder: Path
     store: Path | None
+    clocks: tuple[int, ...] = (0, 0, 0)
+    has_tenant: bool = False
 
     def run(self, step):
-        arguments = sources.arguments(self.script, step.run)
+        arguments = sources.arguments(self.script, step.run, is_broken=step.is_broken)
+        data, is_tenant = arguments.pop("data"), self.has_tenant and step.run == INTERLOPER
+        index = {"map_index": 1} if is_tenant else {}
+        settings = sources.policy_settings(self.script, step.run)
         with self._on(step.worker):
             try:
-                run_with_heal(
-                    self.pipeline(step.worker, step.run),
-                    policy=HealPolicy(max_wait_seconds=90, **sources.policy_settings(self.script, step.run)),
-                    package_store=self.store,
-                    run_id=f"run {step.run}",
+                run_load(
+                    self.pipeline(f"{step.worker}/tenant", VICTIM)
+                    if is_tenant
+                    else self.pipeline(step.worker, step.run),
+                    lambda: data,
+                    # Plain dlt's replace removes the rows of other pipelines too.
+                    policy=HealPolicy(max_wait_seconds=90, replace_scope="all", on_rerun=step.on_rerun, **settings),
+                    store=self.store,
+                    attempt=Attempt(run_id=f"run {step.run}", tenant="other" if is_tenant else None, **index),
                     on_pending=step.on_pending,
                     **arguments,
                 )
@@ -67,6 +72,12 @@ class Place:
                 return Outcome("failed", f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}")
         return Outcome("green")
 
+    def undo(self, run):
+        with self._on("nobody"), connected(pipeline := self.pipeline("nobody", run), HealPolicy()) as target:
+            undo_run(
+                offline.Dataset(pipeline, target, self.dataset.name), Attempt(run_id=f"run {run}"), is_confirmed=True
+            )
+
     def run_plainly(self, run):
         with self._on("twin"):
             self.pipeline("twin", run).run(**sources.arguments(self.script, run, is_twin=True))
@@ -77,11 +88,13 @@ class Place:
 
     @contextmanager
     def _on(self, worker):
+        wrong_by = dict(zip("abc", self.clocks, strict=True)).get(worker, 0)
         (scratch := self.folder / worker / "tmp").mkdir(parents=True, exist_ok=True)
         with (
             mock.patch.dict(os.environ, sources.settings(self.script)),
             mock.patch.object(tempfile, "tempdir", str(scratch)),
-            mock.patch.object(time, "time", _now),
+            mock.patch.object(time, "time", lambda: _REAL_TIME() + wrong_by),
+            mock.patch.object(lease, "TIME_TO_LIVE", -1),  # so that nobody waits for a dead run's lease to run out
         ):
             yield
 

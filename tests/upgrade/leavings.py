@@ -37,10 +37,10 @@ def parked_arrow(site, store):
     site.heal(arrows(1), package_store=store)
     with load_fails_at(r"^right\."):
         site.heal(arrows(2, 3), package_store=store, run_id="monday")
-    [manifest] = store.rglob("manifest.json")
-    document = json.loads(manifest.read_text())
-    document["pending"]["done"] = {}  # as if the worker had died before its checkpoint
-    manifest.write_text(json.dumps(document))
+    for manifest in store.rglob("manifest.json"):  # version 1 has one
+        document = json.loads(manifest.read_text())
+        document["pending"]["done"] = {}  # as if the worker had died before its checkpoint
+        manifest.write_text(json.dumps(document))
 
 
 def local(site, store):
@@ -62,6 +62,24 @@ def cursors_note(site, store):
     with load_fails_at(r"^pears"):
         site.plain([counting(3, "apples"), counting(3, "pears")])
     site.heal(None, package_store=store, on_pending="set_aside")
+
+
+def half_replaced(site, store):
+    site.heal(shop(orders([1], depth=1), "replace"), package_store=store)
+    with load_fails_at(NESTED):
+        site.heal(shop(orders([2, 3], depth=1), "replace"), package_store=store, run_id="monday")
+
+
+def half_merged(site, store):
+    site.heal(shop(orders([1, 2], depth=1), "delete-insert"), package_store=store)
+    with load_fails_at(r"\.sql$"):
+        site.heal(shop(orders([2, 3], "b", 1), "delete-insert"), package_store=store, run_id="monday")
+
+
+def half_refreshed(site, store):
+    site.heal(counting(2))
+    with load_fails_at(NESTED):
+        site.heal(counting(3), refresh="drop_resources", run_id="monday")
 
 
 def half_healed(site, store):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 VERSION_1 = "86fe4a24e3920c2a8e75a386478db9fab977d269"
+VERSION_2 = "47c677a58f60857a11aea7d3fd07ec48427d4918"
 
 
 def checkout(folder, commit=VERSION_1):

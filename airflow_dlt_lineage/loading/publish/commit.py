@@ -128,8 +128,10 @@ class Commit:
             sql = [*removing, *(write.statements() if write else ())]
             # Two merges that do not wait for each other both insert a new key.
             only_appends = write and write.resource.write == "append" and not write.first and not removing
-            locks = {ref} if ref in live and not only_appends else set()
-            yield _TableStatements(package, root, sql, len(removing) + (write.changed_tables if write else 0), locks)
+            # A table that the transaction itself creates needs no lock.
+            locks = set() if only_appends or (ref not in live and warehouse.abilities.transactional_ddl) else {ref}
+            changed = len(removing) + len(locks) + (write.changed_tables if write else 0)
+            yield _TableStatements(package, root, sql, changed, locks)
 
     def _in_transactions(self, tables: list[_TableStatements]) -> list[list[_TableStatements]]:
         abilities = self._warehouse.abilities

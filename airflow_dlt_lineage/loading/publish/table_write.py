@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +111,8 @@ class TableWrite:
         tables = [client.prepare_load_table(name) for name in self.package.tables[self.root]]
         for table in tables:
             table["x-bigquery-autodetect-schema"] = False
-        tables[0]["x-boundary-timestamp"] = tables[0].get("x-boundary-timestamp") or self.package.created_at
+        extracted_at = datetime.fromtimestamp(float(self.package.load_id), UTC)  # by the warehouse's clock
+        tables[0]["x-boundary-timestamp"] = tables[0].get("x-boundary-timestamp") or extracted_at
         if column := self.stamped_column:
             tables[0]["columns"] = {column: {"name": column, "data_type": "text"}} | tables[0]["columns"]
             staged = warehouse.table(self.stage.ref(self.package.load_id, self.name))

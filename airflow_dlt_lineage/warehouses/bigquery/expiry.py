@@ -15,6 +15,7 @@ _NEVER_MILLIS = 253_370_764_800_000  # 9999-01-01
 _NEVER_DAYS = 100_000
 TABLE, PARTITIONS = "expiration_timestamp", "partition_expiration_days"
 _NEVER = {TABLE: f"TIMESTAMP_MILLIS({_NEVER_MILLIS})", PARTITIONS: str(_NEVER_DAYS)}
+NEVER = f"OPTIONS({TABLE}={_NEVER[TABLE]})"
 #: For a dataset that cannot be read.
 ANY_DEFAULTS = {"defaultTableExpirationMs": "1", "defaultPartitionExpirationMs": "1"}
 

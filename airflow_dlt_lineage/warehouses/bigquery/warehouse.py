@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, ClassVar
@@ -374,10 +375,19 @@ class BigQuery(Warehouse, destination="bigquery"):
         return [bigquery.SchemaField(name, self.sql_types[kind]) for name, kind in columns.items()]
 
     def commit(self, transaction: Transaction) -> Outcome:
-        """One script, which rolls back by itself. BigQuery cancels a rival that changes the same table."""
+        """One script, which rolls back by itself.
+
+        BigQuery cancels a transaction that changes rows of a table in which another has changed some. Two merges of
+        one new key change none, and would both insert it. So a table's lock is a table of one row, which both update.
+        """
+        locks = [_lock_of(ref) for ref in sorted(transaction.locks)]
+        missing = sorted(set(locks) - self.describe(locks).keys())
+        create = (f"CREATE TABLE IF NOT EXISTS {self.table(ref)} {expiry.NEVER} AS SELECT 0 AS n" for ref in missing)
+        locking = (f"UPDATE {self.table(ref)} SET n = n + 1 WHERE TRUE" for ref in locks)
         guard = [transaction.guard, f"ASSERT @@row_count = 1 AS '{_GUARD_FAILED}'"] if transaction.guard else []
         statements = (sql for sql, _ in transaction.statements)
-        return self._script(["BEGIN TRANSACTION", *guard, *statements, "COMMIT TRANSACTION"], transaction.parameters)
+        script = [*create, "BEGIN TRANSACTION", *guard, *locking, *statements, "COMMIT TRANSACTION"]
+        return self._script(script, transaction.parameters)
 
     def alter_if(self, condition: str | None, statements: Sequence[str]) -> None:
         """DDL, which no transaction takes. The server tests ``condition``, so a worker that wakes late does nothing."""
@@ -424,3 +434,7 @@ class BigQuery(Warehouse, destination="bigquery"):
     def cancel(self) -> None:
         super().cancel()
         self._jobs.cancel_own()
+
+
+def _lock_of(ref: TableRef) -> TableRef:
+    return replace(ref, name=f"_dlt_lock_{ref.name}"[:1024])
