@@ -381,6 +381,8 @@ class Runner:
 
     def _tidy_up(self) -> None:
         run = self._run
+        if run.warehouse.cancelled.is_set():
+            return
         try:
             run.records.save_notes()
             if run.aside.names():

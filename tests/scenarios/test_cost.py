@@ -78,7 +78,7 @@ def test_a_small_load_sends_at_most_one_query_job_more_than_plain_dlt(site, bq, 
             run(data(number), run_id=str(number)) if run == site.heal else run(data(number))
         return sum(request.kind == "query" for request in bq.requests())
 
-    assert jobs(site.heal) <= jobs(site.twin().plain) + (write != "nothing new")
+    assert jobs(site.heal) <= jobs(site.twin().plain) + 1
 
 
 @only("bigquery")

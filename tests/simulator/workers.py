@@ -89,11 +89,15 @@ class Place:
     @contextmanager
     def _on(self, worker):
         wrong_by = dict(zip("abc", self.clocks, strict=True)).get(worker, 0)
+
+        def now():
+            return _REAL_TIME() + wrong_by
+
         (scratch := self.folder / worker / "tmp").mkdir(parents=True, exist_ok=True)
         with (
             mock.patch.dict(os.environ, sources.settings(self.script)),
             mock.patch.object(tempfile, "tempdir", str(scratch)),
-            mock.patch.object(time, "time", lambda: _REAL_TIME() + wrong_by),
+            mock.patch.object(time, "time", now),
             mock.patch.object(lease, "TIME_TO_LIVE", -1),  # so that nobody waits for a dead run's lease to run out
         ):
             yield
