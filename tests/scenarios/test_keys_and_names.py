@@ -211,7 +211,7 @@ def test_a_replaced_table_is_not_emptied_for_a_load_that_lacks_a_required_column
     if declared:
         assert refused(site, data).column == "v"
     else:
-        assert site.heal(data).heals[0].trigger is None
+        assert len(site.heal(data).heals) == 1
         assert values(site, "v") == [(2, "b,'(NULL"), (3, None)]
 
 

@@ -3,6 +3,7 @@
 import dlt
 import pytest
 
+from airflow_dlt_lineage import UnhealableError
 from tests.scenarios.test_retries import TWO, counting, ids
 from tests.support.faults import NESTED, load_fails_at
 from tests.support.shop import orders, shop
@@ -39,6 +40,10 @@ def test_a_row_that_a_later_load_removed_does_not_come_back(site, later, left):
         site.heal(rows("merge", 1, 2), run_id="monday")
     site.heal(later(), worker="second")
 
+    if "gone" in site.columns("orders"):
+        with pytest.raises(UnhealableError, match="could bring them back"):
+            site.heal(rows("merge", *left), run_id="monday")
+        site.heal(None, on_pending="set_aside")
     site.heal(rows("merge", *left), run_id="monday")
 
     assert ids(site) == left

@@ -193,9 +193,9 @@ def test_a_waiting_load_is_named_on_any_worker_and_stays(site):
     site.heal(OLD)
     dry = HealPolicy(mode="dry_run")
     assert [refusal.code for refusal in preview(site.pipeline(), wider(), dry).refusals] == ["dry_run"]
-    with pytest.raises(UnhealableError):
+    with pytest.raises(UnhealableError) as refused:
         site.heal(wider(), dry)
-    [load_id] = site.pipeline().list_normalized_load_packages()
+    [load_id] = refused.value.load_ids
     for worker in ("first", "new"):
         assert load_id in unseen(preview(site.pipeline(worker), wider()))["waiting_load"]
     assert run_with_heal(site.pipeline()).load_ids == (load_id,)

@@ -27,7 +27,7 @@ from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.advice import left_to_its_task
 from airflow_dlt_lineage.model.attempt import Attempt, Limits
-from airflow_dlt_lineage.model.changes import Backfill, Convert, DropNotNull, Widen
+from airflow_dlt_lineage.model.changes import AddColumn, Backfill, Convert, DropNotNull, Widen
 from airflow_dlt_lineage.model.marks import Mark
 from airflow_dlt_lineage.model.plan import Plan, Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -208,9 +208,9 @@ class Repairs:
             else [failure.table]
         )
         refs, column = {package.ref(name).name for name in suspects}, (failure.diagnosis.column or "").casefold()
-        if any(
-            isinstance(c, DropNotNull) and c.table.name in refs and c.column.casefold() == column for c in plan.changes
-        ):
+        # Adding a NOT NULL column to a table with rows fails as a NULL in the data does.
+        relaxing = (change for change in plan.changes if isinstance(change, DropNotNull | AddColumn))
+        if any(change.table.name in refs and change.column.casefold() == column for change in relaxing):
             return False
         columns = judge.to_relax(package.schema, loading, suspects, failure.diagnosis.column, failure.diagnosis.message)
         package.edit_schema(lambda schema: schemas.make_nullable(schema, columns))
