@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 ENVS ?= $(VENV)/compat
 OLDEST := $(ENVS)/oldest
+NEXT := $(ENVS)/next
 SQL_LOGS := $(abspath $(VENV))/sql-logs
 PINNED := $(patsubst $(CONSTRAINTS)/airflow-%.txt,$(ENVS)/%,$(wildcard $(CONSTRAINTS)/airflow-*.txt))
 
@@ -30,10 +31,10 @@ check: lint
 	$(BIN)/python -m pytest -m "not server" tests/unit tests/contract tests/cli \
 		--ignore tests/cli/test_selftest.py $(ARGS)
 
-# CONSTRAINTS is a folder of Airflow's constraints files, named airflow-3.2.1.txt and so on, all for $(PYTHON).
-compat: $(READY) $(PINNED:%=%/.installed)
-	@test -n "$(PINNED)" || { echo "Set CONSTRAINTS to a folder with files such as airflow-3.2.1.txt."; exit 2; }
-	DLT_LINEAGE_ENVIRONMENTS="$(PINNED)" $(BIN)/python -m pytest tests/compat $(ARGS)
+# Runs on the coming Airflow, and on each in CONSTRAINTS.
+# That is a folder of Airflow's constraints files, named airflow-3.2.1.txt and so on, all for $(PYTHON).
+compat: $(READY) $(NEXT)/.installed $(PINNED:%=%/.installed)
+	DLT_LINEAGE_ENVIRONMENTS="$(NEXT) $(PINNED)" $(BIN)/python -m pytest tests/compat $(ARGS)
 
 soak: $(READY) servers
 	$(BIN)/python -m tests.simulator $(ARGS)
@@ -71,10 +72,10 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/python
 	$(call install_into,$(VENV),-c constraints.txt -e '.[dev]')
 	@touch $@
 
-# A second environment, with the oldest Airflow and dlt that we support.
-$(OLDEST)/.installed: pyproject.toml tests/compat/oldest.txt | $(READY)
+# Environments with the oldest Airflow and dlt that we support, and with the coming Airflow.
+$(OLDEST)/.installed $(NEXT)/.installed: $(ENVS)/%/.installed: pyproject.toml tests/compat/%.txt | $(READY)
 	$(BIN)/python -m venv --clear --without-pip $(@D)
-	$(call install_into,$(@D),-r tests/compat/oldest.txt -e .)
+	$(call install_into,$(@D),-r tests/compat/$*.txt -e .)
 	@touch $@
 
 # An Airflow under its own constraints. dlt needs jsonpath-ng 1.8, so an older pin of that alone is dropped.
@@ -90,3 +91,5 @@ constraints:
 		pyproject.toml -o constraints.txt $(ARGS)
 	$(BIN)/uv pip compile --quiet --system-certs --python $(BIN)/python --no-header --no-annotate \
 		pyproject.toml tests/compat/oldest.in -o tests/compat/oldest.txt $(ARGS)
+	$(BIN)/uv pip compile --quiet --system-certs --python $(BIN)/python --no-header --no-annotate \
+		pyproject.toml tests/compat/next.in -o tests/compat/next.txt $(ARGS)

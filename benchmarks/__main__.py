@@ -29,6 +29,7 @@ _ALL = (
     "planning",
     "parallel",
     "classifying",
+    "status_page",
 )
 _ON_REQUEST = ("backfill_long",)
 _FOREIGN = ("AIRFLOW", "DLT_", "GOOGLE_", "DESTINATION__", "PROVIDERS__", "RUNTIME__", "PYTHONDONTWRITEBYTECODE")

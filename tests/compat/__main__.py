@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -59,22 +60,63 @@ def features():
     return found | (served() if compat.VERSION >= (3, 0) else {})
 
 
-def served():
+def signed_in():
     from airflow.api_fastapi.app import create_app
     from fastapi.testclient import TestClient
 
     client = TestClient(create_app("core"))
-    signed_in = {"Authorization": f"Bearer {client.get('/auth/token').json()['access_token']}"}
+    client.headers["Authorization"] = f"Bearer {client.get('/auth/token').json()['access_token']}"
+    return client
+
+
+def page():
+    """What the page says of refused tasks, and of them once all but the first mapped one are put right there."""
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.sdk.definitions.dag import _run_task
+    from airflow.utils.session import create_session
+
+    from airflow_dlt_lineage.provider import compat
+
+    run()
+    client = signed_in()
+
+    def statuses():
+        return [row["status"] for row in client.get("/schema-heals/api/status").json()["pipelines"]]
+
+    entries = client.get("/schema-heals/api/heals").json()["entries"]
+    found = {"before": statuses(), "timeline": [entry["report"]["outcome"] for entry in entries], "tabs": []}
+    for entry in (entry for entry in entries if compat.CAN_KEEP_STATE and entry["map_index"] != 0):
+        key = {name: entry[name] for name in ("dag_id", "run_id", "task_id", "map_index")}
+        offer = entry["report"]["offers"][0]["conf"]["refusal"]
+        review = client.post(
+            "/schema-heals/review", params=key, data={"try": 1, "remedy-0": offer, f"value-{offer}": "eu"}
+        )
+        ticket = re.search('name="ticket" value="(.*?)"', review.raise_for_status().text)[1]
+        client.post("/schema-heals/confirm", data={"ticket": ticket}).raise_for_status()
+        with create_session(scoped=False) as session:
+            ti = session.query(TaskInstance).filter_by(**key).one()
+            ti.dag_run.state = "running"
+            ti.dag_run.dag = import_module("airflow.models.serialized_dag").SerializedDagModel.get_dag("page")
+            ti.dag_run.schedule_tis(ti.dag_run.update_state(session=session)[0], session=session)
+            session.commit()
+            session.refresh(ti)
+        _run_task(ti=ti, task=import_module("page").dag.get_task(key["task_id"]))
+        found["tabs"].append(client.get("/schema-heals/task", params=key).text)
+    return found | {"after": statuses()}
+
+
+def served():
+    client = signed_in()
     paths = {
         "api": "/api/v2/plugins",
         "page": "/schema-heals/",
         "task": "/schema-heals/task?dag_id=a&run_id=b&task_id=c",
     }
-    answers = {name: client.get(path, headers=signed_in) for name, path in paths.items()}
+    answers = {name: client.get(path) for name, path in paths.items()}
     return {name: [answer.status_code, answer.text] for name, answer in answers.items()}
 
 
 sys.addaudithook(loopback_only)
 sys.path.append(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
-action = {"migrate": migrate, "run": run, "features": features}[sys.argv[1]]
+action = {"migrate": migrate, "run": run, "features": features, "page": page}[sys.argv[1]]
 Path(sys.argv[2]).write_text(json.dumps(action()))

@@ -42,10 +42,10 @@ class OtherAirflow:
         assert done.returncode == 0, output[-5000:]
         return json.loads((self.home / "result").read_text()), output
 
-    def run(self, dag_id, **arguments):
+    def run(self, dag_id, action="run", **arguments):
         (self.home / "dags").mkdir()
         shutil.copy(Path(__file__).with_name("dags") / f"{dag_id}.py", self.home / "dags")
-        return self.call("run", **arguments)
+        return self.call(action, **arguments)
 
 
 @pytest.fixture(scope="session", params=ENVIRONMENTS or [Path(sys.prefix, "compat", "oldest")], ids=lambda p: p.name)

@@ -15,7 +15,7 @@ from tests.support.orders import orders, typed, values
 from tests.ui.conftest import browser, chromium  # noqa: F401
 
 #: What Airflow leaves of a window of 1280 by 800 for a task's tab.
-TAB = {"width": 830, "height": 520}
+TAB = {"width": 936, "height": 534}
 REQUIRED = {"columns": typed("text", nullable=False)}
 CENTS, FINE = (D("1.25"), {"columns": typed("decimal", 10, 2)}), (D("3.1234"), {"columns": typed("decimal", 14, 4)})
 LINES = {"lines": [{"k": 1}]}

@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from airflow_dlt_lineage.provider.reporting.run_record import Result, RunRecord
+from airflow_dlt_lineage.provider.reporting.model import Report
+from airflow_dlt_lineage.provider.reporting.run_record import Result, RunRecord, record_of
 from airflow_dlt_lineage.provider.ui.pages import render
 from airflow_dlt_lineage.provider.ui.status import Schedule, Try, pipelines
 from tests.ui.test_pages import HOSTILE, Parsed
@@ -92,6 +93,17 @@ def test_a_row_has_the_last_rows_the_cursor_and_each_runs_rows_over_its_tasks():
 
     assert (row.last_success, row.last_load_with_rows, row.cursor) == (ago(1), ago(3), "id from 1 to 5")
     assert [run.rows for run in row.recent_runs] == [7, 0]
+
+
+def test_a_record_has_where_each_cursor_stands():
+    summary = [
+        {"table": "orders", "rows": 3, "action": "added", "read": "at from 2026-03-01 00:00 to 2026-03-02 00:00"},
+        {"table": "visits", "rows": 0, "action": "none", "read": "id from 7"},
+    ]
+
+    record = record_of(Report(outcome="loaded", pipeline="shop", summary=summary), object())
+
+    assert (record.rows, record.cursor) == (3, "orders.at: 2026-03-02 00:00; visits.id: 7")
 
 
 def test_every_text_of_a_record_stays_text():

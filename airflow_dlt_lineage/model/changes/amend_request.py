@@ -28,11 +28,11 @@ class AmendRequest(Change):
 
     @property
     def before(self) -> str:
-        return "sent as REQUIRED" if self.column else "no schema"
+        return "REQUIRED in the job's schema" if self.column else "no schema"
 
     @property
     def after(self) -> str:
-        return "sent as NULLABLE" if self.column else "schema sent"
+        return "NULLABLE in the job's schema" if self.column else "schema sent"
 
     def __str__(self) -> str:
         what = f"{self.column} as NULLABLE" if self.column else "an explicit schema"

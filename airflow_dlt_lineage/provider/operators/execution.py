@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any, NoReturn
 
 from airflow_dlt_lineage.errors import UnhealableError, sql_that_ran
@@ -93,7 +92,7 @@ class Execution:
             try_number=self._state.attempt.try_number,
             load_ids=list(load.load_ids),
             tables=[{"name": table.name, "rows": table.rows} for table in load.tables],
-            summary=list(map(asdict, load.summary)),
+            summary=report.describe_summary(load.summary),
             pipeline_id=run_record.pipeline_id_of(task),
             **self._place(),
             **details,

@@ -11,7 +11,7 @@ from airflow_dlt_lineage.errors import UnhealableError, sql_that_ran
 from airflow_dlt_lineage.model.changes import Backfill, Change
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.plan import Plan
-from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.model.results import Heal, TableSummary
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting.model import Report
 
@@ -33,7 +33,7 @@ def build(
     of_heals = [notice for heal in heals for notice in heal.get("notices", ())]
     all_notices = [*of_heals, *(notice for notice in map(describe_notice, notices) if notice not in of_heals)]
     parts = {"outcome": outcome, "at": now(), "heals": heals, "notices": all_notices} | facts
-    return Report.model_validate(parts).model_dump(mode="json")
+    return Report.model_validate(parts).model_dump()
 
 
 def last_event(report: dict[str, Any]) -> dict[str, Any] | None:
@@ -90,6 +90,10 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
         "bytes_billed": heal.bytes_billed,
         "job_ids": list(heal.job_ids),
     }
+
+
+def describe_summary(summary: Sequence[TableSummary]) -> list[dict[str, Any]]:
+    return [asdict(table) | {"read": scrubbed(table.read)} for table in summary]
 
 
 def describe_notice(notice: Notice) -> dict[str, Any]:

@@ -6,6 +6,7 @@ reading any value.
 
 import hashlib
 import json
+import re
 from datetime import timedelta
 from enum import StrEnum, auto
 from typing import Any
@@ -17,6 +18,8 @@ from airflow_dlt_lineage.provider.reporting.model import Report
 
 PREFIX = "dlt_heal.run."
 _MAX_TEXT = 400
+#: Leaves the end of "updated_at from A to B", where the cursor now stands.
+_RANGE = re.compile(r" from (.* to )?")
 
 
 class Result(StrEnum):
@@ -71,8 +74,8 @@ def result_of(report: Report) -> Result:
 
 def record_of(report: Report, task: Any) -> RunRecord:
     stale_after = getattr(task, "stale_after", None)
-    cursors = [table for table in report.summary if table.read]
-    cursor = "; ".join(f"{table.table}: {table.read}" if len(cursors) > 1 else table.read for table in cursors)
+    cursors = {table.table: _RANGE.sub(": ", table.read, count=1) for table in report.summary if table.read}
+    cursor = "; ".join(f"{table}.{place}" if len(cursors) > 1 else place for table, place in cursors.items())
     return RunRecord(
         pipeline=report.pipeline,
         dataset=report.dataset,

@@ -40,9 +40,6 @@ class Values:
         """The columns that tell task instances apart. Airflow 3.4 has one for each pass of a loop."""
         return self.task | ({"region_id": self.model.region_id} if hasattr(self.model, "region_id") else {})
 
-    def labelled(self) -> list[Any]:
-        return [column.label(name) for name, column in self.scope.items()]
-
 
 def xcoms() -> Values:
     return Values(XComModel, XComModel.timestamp, XComModel.map_index, is_state=False)
@@ -93,7 +90,10 @@ def clear(db: Any, ti: Any, user: Any) -> None:
     from airflow.api_fastapi.core_api.datamodels.task_instances import ClearTaskInstancesBody
     from airflow.models.dagbag import DBDagBag
 
+    # From 3.4 a clear discards the task's state, and with it the timeline, unless it is told to keep it.
+    keep: dict[str, Any] = {"keep_task_state": True} if "keep_task_state" in ClearTaskInstancesBody.model_fields else {}
     body = ClearTaskInstancesBody(
+        **keep,
         dry_run=False,
         dag_run_id=ti.run_id,
         task_ids=[ti.task_id if ti.map_index < 0 else (ti.task_id, ti.map_index)],

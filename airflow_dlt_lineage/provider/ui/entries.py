@@ -34,6 +34,8 @@ class Settled(BaseModel):
     #: A sentence.
     by: str
     at: datetime | None = None
+    #: False if only a try has taken its place that has not succeeded.
+    is_final: bool = True
 
 
 class Entry(BaseModel):

@@ -28,13 +28,22 @@ def tries(dag_ids: Collection[str]) -> list[Try]:
     values = _records()
     model, at = values.model, values.at
     alike = (model.dag_id, model.task_id, model.key)
-    rank = func.row_number().over(partition_by=alike, order_by=at.desc()).label("place")
-    ranked = select(*values.labelled(), model.key, model.value, at.label("at"), rank)
+    place = func.row_number().over(partition_by=alike, order_by=at.desc()).label("place")
+    # Only the columns of the unique key are sorted, and the values of the few that are wanted are read afterwards.
+    unique = {name: column for name, column in values.scope.items() if name not in ("dag_id", "run_id")}
+    unique |= {"dag_run_id": model.dag_run_id, "key": model.key}
+    ranked = select(*(column.label(name) for name, column in unique.items()), place)
     recent = ranked.where(_is_record(values), model.dag_id.in_(dag_ids)).subquery()
-    columns = (recent.c[name] for name in ("dag_id", "run_id", "task_id", "map_index", "key", "value", "at"))
-    query = select(*columns, TaskInstance.state).select_from(recent).where(recent.c.place <= RECENT)
+    query = (
+        select(*(column.label(name) for name, column in values.task.items()), model.key, model.value, at)
+        .add_columns(TaskInstance.state)
+        .select_from(recent)
+        .join(model, and_(*(column == recent.c[name] for name, column in unique.items())))
+        .outerjoin(TaskInstance, and_(~_succeeded(values), airflow_db.is_instance_of(values.scope)))
+        .where(recent.c.place <= RECENT)
+    )
     with airflow_db.session() as db:
-        rows = db.execute(query.join(TaskInstance, airflow_db.is_instance_of(recent.c))).all()
+        rows = db.execute(query).all()
         present = _tasks_of_latest_runs(db, {row.dag_id for row in rows})
     return [found for row in rows if (row[0], row[2]) in present and (found := _read(*row))]
 
@@ -44,8 +53,7 @@ def first_times(dag_ids: Collection[str]) -> dict[tuple[str, str, str], tuple[da
     values = _records()
     model, at = values.model, values.at
     pipeline = func.substr(model.key, len(PREFIX) + 1, _ID_LENGTH)
-    succeeded = or_(*(model.key.endswith(f".{result}", autoescape=True) for result in SUCCESSES))
-    last = func.max(case((succeeded, at))).over(partition_by=(model.dag_id, model.task_id, pipeline))
+    last = func.max(case((_succeeded(values), at))).over(partition_by=(model.dag_id, model.task_id, pipeline))
     every = select(model.dag_id, model.task_id, pipeline.label("pipeline"), at.label("at"), last.label("success"))
     t = every.where(_is_record(values), model.dag_id.in_(dag_ids)).subquery().c
     since = func.min(case((or_(t.success.is_(None), t.at > t.success), t.at)))
@@ -90,6 +98,10 @@ def _records() -> Values:
 
 def _is_record(values: Values) -> Any:
     return values.model.key.startswith(PREFIX, autoescape=True)
+
+
+def _succeeded(values: Values) -> Any:
+    return or_(*(values.model.key.endswith(f".{result}", autoescape=True) for result in SUCCESSES))
 
 
 def _tasks_of_latest_runs(db: Any, dag_ids: Collection[str]) -> set[tuple[str, str]]:

@@ -38,9 +38,9 @@ def _by_its_task(entry: Entry) -> Settled | None:
     own_try, state = entry.report and entry.report.try_number, entry.task_state
     if own_try and (entry.task_try or 0) > own_try and state:
         ended = {"success": "succeeded", "failed": "failed too"}.get(state, f"is {state.replace('_', ' ')}")
-        return Settled(by=f"The task ran again, and try {entry.task_try} {ended}.")
+        return Settled(by=f"The task ran again, and try {entry.task_try} {ended}.", is_final=state == "success")
     if state is None:
-        return Settled(by="The task was cleared, and will run again.")
+        return Settled(by="The task was cleared, and will run again.", is_final=False)
     if entry.outcome == "asked":
         return Settled(by="The task no longer waits.") if state != "failed" else None
     return Settled(by="The task was marked as successful.") if state == "success" else None

@@ -41,7 +41,7 @@ class Try(NamedTuple):
     pipeline_id: str
     result: Result
     at: datetime
-    #: Of its task instance, now.
+    #: Of its task instance, now. It is not looked up for a try that succeeded.
     state: str | None
     record: RunRecord
 

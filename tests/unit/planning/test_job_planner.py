@@ -28,7 +28,7 @@ def number(kind="NUMERIC", **sizes):
     ("had", "sent", "outcome"),
     [
         ([required("a")], [field("a")], ["drop_not_null a STRING NULLABLE"]),
-        ([field("a")], [required("a")], ["amend_request a sent as NULLABLE"]),
+        ([field("a")], [required("a")], ["amend_request a NULLABLE in the job's schema"]),
         (
             [field("r", fields=[field("a")])],
             [field("r", fields=[field("a"), field("b")])],
