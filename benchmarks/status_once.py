@@ -47,7 +47,7 @@ def add_runs(hours_ago: range) -> None:
                 state.append(ids | {"dag_run_id": run, "key": kept, "value": value, "updated_at": at})
     with create_session() as session:
         for model, values in ((DagRun, runs), (TaskInstance, tasks), (TaskStateStoreModel, state)):
-            session.execute(insert(model.__table__), values)  # type: ignore[arg-type]
+            session.execute(insert(model.__table__), values)
         session.execute(text("ANALYZE"))
 
 
