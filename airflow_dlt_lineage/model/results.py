@@ -101,3 +101,5 @@ class HealRun:
     #: Drift that did not stop the load. Each is told by one run only.
     notices: tuple[Notice, ...] = ()
     summary: tuple[TableSummary, ...] = ()
+    #: On BigQuery, for the publishes.
+    bytes_billed: int = 0

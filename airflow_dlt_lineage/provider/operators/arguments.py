@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
-from airflow_dlt_lineage.recovery.decide import OnPending
+from airflow_dlt_lineage.model.policy import OnPending
 
 PENDING_KEY = "dlt_pending"
 _PENDING_ACTIONS = get_args(OnPending)

@@ -65,6 +65,10 @@ class DltRunWithSchemaHealOperator(DltTask):
         ``[dlt_lineage] package_store``. With none, ``max_active_tis_per_dag`` defaults to 1. (templated)
     :param package_store_conn_id: the store's connection; for ``gs://`` by default ``gcp_conn_id``. (templated)
     :param on_pending: what to do with a package that an earlier run left. The run's ``dlt_pending`` overrides it.
+    :param on_rerun: what a rerun does with the rows that its work had appended: ``"replace"`` them, ``"append"`` to
+        them, or ``"skip"``. By default they are replaced if each of them comes again, and otherwise the task asks.
+    :param map_key: names the tenant of a mapped task. Each tenant has its own cursors. (templated)
+    :param isolate_tables: with ``False``, one refused table holds back all of the run.
     :param pipelines_dir: the folder for dlt's working directories. (templated)
     :param write_disposition: as in ``pipeline.run``; so are ``table_name`` (templated), ``primary_key``,
         ``loader_file_format``, ``schema_contract`` and ``refresh`` (templated).
@@ -77,6 +81,7 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param log_progress_period: seconds between dlt's progress lines; 0 for none.
     :param emit_assets: emit an asset event for each loaded table.
     :param stale_after: show the pipeline as stale once it has loaded no rows for this long.
+    :param preview: whether ``preview --dags`` may read the source; by default only if it is one of dlt's own.
     """
 
     shallow_copy_attrs: Sequence[str] = (*DltTask.shallow_copy_attrs, "_load")

@@ -1,8 +1,8 @@
 """Rows and schemas that do not fit the table."""
 
-from airflow_dlt_lineage.diagnosis.kinds import Kind
 from airflow_dlt_lineage.diagnosis.rules.base import Rule
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import NOT_FOREIGN, ROW_ERROR
+from airflow_dlt_lineage.model.error_kinds import Kind
 
 _TYPE = r"(?:bool|boolean|int64|integer|double|float|float64|numeric|bignumeric|date|datetime|time|timestamp|bytes)"
 _FIELD = r"(?:\.? ?\(field: <column>)?"
@@ -142,7 +142,12 @@ _PERMANENT = (
         r"must match at most one source row",
         r"scalar subquery produced more than one element",
     ),
-    Rule(Kind.COLUMN_COUNT, r"csv table references column position", r"too many values in (?:row|line)"),
+    Rule(
+        Kind.COLUMN_COUNT,
+        r"csv table references column position",
+        r"too many values in (?:row|line)",
+        r"inserted row has wrong column count",
+    ),
     Rule(
         Kind.INVALID_NAME,
         r"invalid field name <column>",

@@ -21,7 +21,7 @@ def join_session(state: State, context: Context, config: Json) -> str | None:
     session_id: str | None = properties.get("session_id")
     if config.get("createSession"):
         session_id = uuid.uuid4().hex
-        state.sessions[session_id] = Session()
+        state.sessions[session_id] = Session(kept=True)
     if session_id:
         if session_id not in state.sessions or state.sessions[session_id].ended:
             raise invalid(f"Session {session_id} has expired and is no longer available.")
@@ -85,4 +85,6 @@ def _statistics(context: Context, outcome: Outcome) -> Json:
         counts = {"INSERT": "insertedRowCount", "UPDATE": "updatedRowCount", "DELETE": "deletedRowCount"}
         if outcome.statement_type in counts:
             query["dmlStats"] = {counts[outcome.statement_type]: str(outcome.affected)}
-    return {"query": query, "totalBytesProcessed": str(context.processed)}
+    filtered = any(table.options.get("rowAccessPolicies") for table in context.seen.values())
+    security = {"rowLevelSecurityStatistics": {"rowLevelSecurityApplied": True}} if filtered else {}
+    return {"query": query, "totalBytesProcessed": str(context.processed), **security}

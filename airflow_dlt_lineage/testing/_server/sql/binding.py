@@ -48,6 +48,7 @@ class Bound:
         self._bind_tables(tree)
         self._bind_variables()
         self._keep_dates()
+        self._stop_the_clock()
 
     def query(self, sql: str | None = None) -> Result:
         return self.context.engine.query(sql or self.tree.sql("bigquery"), self._values.bound)
@@ -105,6 +106,12 @@ class Bound:
             if isinstance(node.this, exp.Column) and node.this.name.lower() in dates:
                 node.replace(exp.cast(node, "DATE"))
 
+    def _stop_the_clock(self) -> None:
+        """In a transaction, the current time is the time at which it began."""
+        if transaction := self.context.session.transaction:
+            for node in list(self.tree.find_all(exp.CurrentTimestamp)):
+                node.replace(parse(f"TIMESTAMP '{transaction.started.isoformat(' ')}'"))
+
     def _bind_tables(self, tree: exp.Expr) -> None:
         for node in list(tree.find_all(exp.Table)):
             if _names_a_subquery(node):
@@ -117,8 +124,9 @@ class Bound:
             if table.type == "VIEW":
                 self._inline_view(node, table, alias)
                 continue
-            if table.type == "EXTERNAL":
-                raise unsupported(f"reading or writing the external table {table.ref}")
+            if table.type != "TABLE":
+                kind = "external table" if table.type == "EXTERNAL" else "materialized view"
+                raise unsupported(f"reading or writing the {kind} {table.ref}")
             partition_filter.check(node, table)
             name = self._names.setdefault(table.ref, f"_t{len(self._names)}")
             self.tables[name] = table
