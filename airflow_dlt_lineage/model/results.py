@@ -101,5 +101,7 @@ class HealRun:
     #: Drift that did not stop the load. Each is told by one run only.
     notices: tuple[Notice, ...] = ()
     summary: tuple[TableSummary, ...] = ()
+    #: The ids of other runs whose batches are refused and go on waiting.
+    still_waiting: tuple[str, ...] = ()
     #: On BigQuery, for the publishes.
     bytes_billed: int = 0

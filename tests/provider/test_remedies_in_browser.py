@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from airflow_dlt_lineage import UnhealableError
+from airflow_dlt_lineage import run_with_heal
 from tests.provider.helpers import ended
 from tests.provider.page_support import key_of
 from tests.support.faults import load_fails_at
@@ -81,7 +81,8 @@ def page(browser, server, tmp_path):  # noqa: F811
 
 
 def put_right(page, server, run, label, shows="", value=None):
-    assert ended(run) == ("failed", 1), run.log
+    state, tries = ended(run)
+    assert state == "failed", run.log
     page.goto(f"task?{urlencode(key_of(run))}")
     assert page.evaluate("document.documentElement.scrollHeight") <= TAB["height"], "the choices need scrolling"
     page.get_by_role("radio", name=label).check()
@@ -95,7 +96,7 @@ def put_right(page, server, run, label, shows="", value=None):
     page.get_by_role("button", name="Confirm and run again").click()
     page.wait_for_url("**#confirmed")
     done = server.go_on(run)
-    assert ended(done) == ("success", 2), done.log
+    assert ended(done) == ("success", tries + 1), done.log
 
 
 @pytest.mark.parametrize("shop", ["postgres", "bigquery"], indirect=True)
@@ -117,11 +118,10 @@ def test_a_remedy_leads_to_the_rows_that_it_promises(page, server, shop, name):
 
 
 def half_loaded(site, row):
-    """Leaves the root row of an append in its table, without its nested rows, and gives its batch up."""
+    """Plain dlt appends a root row without its nested rows, and that batch is then given up."""
     with load_fails_at("^orders__lines"):
-        site.heal(orders([row], write="append"))
-    with pytest.raises(UnhealableError):
-        site.heal(orders([row], write="append"), on_pending="set_aside")
+        site.plain(orders([row], write="append"))
+    site.heal(None, on_pending="set_aside")
 
 
 @pytest.mark.parametrize("shop", ["postgres", "bigquery"], indirect=True)
@@ -141,6 +141,35 @@ def test_a_remedy_for_a_half_done_load_leads_to_the_rows_that_it_promises(page, 
     put_right(page, server, shop.run("lenient"), label, shows)
 
     assert ([number for (number,) in values(shop.site)], shop.site.counts("orders__lines")) == (ids, [2])
+
+
+@pytest.mark.parametrize("shop", ["postgres", "bigquery"], indirect=True)
+@pytest.mark.parametrize(
+    ("label", "shows", "ids"),
+    [("Replace the earlier rows", "This deletes 2 rows from orders.", [3]), ("Add to them", "", [1, 2, 3])],
+    ids=["replace_rows", "add_rows"],
+)
+def test_a_remedy_for_a_rerun_leads_to_the_rows_that_it_promises(page, server, shop, label, shows, ids):
+    shop.sends({"id": 1}, {"id": 2}, write="append", key=None)
+    first = shop.run()
+    shop.sends({"id": 3}, write="append", key=None)
+
+    put_right(page, server, server.airflow.clear(first, "load"), label, shows)
+
+    assert [number for (number,) in values(shop.site)] == ids
+
+
+@pytest.mark.parametrize("shop", ["postgres", "bigquery"], indirect=True)
+@pytest.mark.parametrize(
+    ("label", "ids"), [("Remove only the rows of", [1, 2]), ("Remove all rows", [2])], ids=["only_mine", "all_rows"]
+)
+def test_a_remedy_for_a_shared_table_leads_to_the_rows_that_it_promises(page, server, shop, label, ids):
+    run_with_heal(shop.site.pipeline(name="other"), orders([{"id": 1}], write="append"))
+    shop.sends({"id": 2}, write="replace")
+
+    put_right(page, server, shop.run(), label)
+
+    assert [number for (number,) in values(shop.site)] == ids
 
 
 def test_the_status_view_lists_what_is_blocked_first_and_refreshes_itself(page, shop):

@@ -158,6 +158,19 @@ def test_a_conf_shows_on_its_runs_tab_and_settles_the_refusal_before_it(server, 
     assert (healthy["status"], [r["rows"] for r in healthy["recent_runs"]]) == ("healthy", [0, 1])
 
 
+def test_a_later_success_does_not_settle_a_run_whose_batch_still_waits(server, new_key):
+    refused = new_key.run()
+    new_key.sends({"id": 3})
+    later = new_key.run(dlt_pending="set_aside")
+    [(key, record)] = [item for item in read_state(server, later).items() if item[0].startswith("dlt_heal.run.")]
+
+    write_state(server, later, key, record | {"still_waiting": [refused.run_id]})
+
+    row = status_of(server, new_key)
+    assert (row["status"], row["run_id"]) == ("partly_blocked", refused.run_id)
+    assert "Review this choice" in tab(server.client(), refused)
+
+
 def test_a_run_whose_conf_loads_the_waiting_batch_does_not_read_the_source_again(shop):
     shop.loaded({"id": 1, "v": 7}, write="append")
     shop.sends({"id": 2, "v": 8}, columns=typed("text"), write="append")
@@ -208,17 +221,19 @@ def test_one_who_has_put_the_table_right_runs_the_task_again_from_its_tab(server
 
 @pytest.mark.parametrize("shop", ["bigquery"], indirect=True)
 def test_a_heal_that_failed_half_way_says_what_ran_and_a_clear_finishes_it_with_no_new_approval(server, shop, bq):
-    shop.loaded({"id": 1, "v": "a"}, columns=typed("text", nullable=False))
-    shop.sends({"id": 2, "v": None}, columns=typed("text", nullable=True))
+    shop.loaded({"id": 1, "v": "a", "w": "b"}, columns=typed("text", nullable=False) | typed("text", 1, name="w"))
+    shop.sends({"id": 2, "v": None, "w": "bc"}, columns=typed("text", nullable=True) | typed("text", 2, name="w"))
     asked = shop.run("asking")
     planned = asked.tasks["load"].report["plan"]["sql"]
     denied = "Access Denied: Table t: Permission bigquery.tables.update denied on table t"
-    bq.fail("query", "ALTER TABLE", after=1, message=denied, reason="accessDenied", status=403)
+    bq.fail("query", "DROP NOT NULL", message=denied, reason="accessDenied", status=403)
 
     failed = server.airflow.answer(asked, "load", asked.tasks["load"].request["options"][0])
 
     [ran] = failed.tasks["load"].report["sql_that_ran"]
-    assert (ended(failed), alterations(bq), len(planned)) == (("failed", 1), [ran], 2), failed.log
+    assert (ended(failed), ran in alterations(bq), planned[0], len(planned)) == (("failed", 1), True, ran, 2), (
+        failed.log
+    )
     assert f"SQL that ran before the change failed {ran};" in tab(server.client(), failed)
     run = server.airflow.clear(failed, "load")
     assert (ended(run), values(shop.site, "v")) == (("success", 2), [(1, "a"), (2, None)]), run.log
@@ -227,7 +242,7 @@ def test_a_heal_that_failed_half_way_says_what_ran_and_a_clear_finishes_it_with_
 def test_a_pipeline_that_loads_no_rows_for_its_stale_after_is_stale(server, shop):
     shop.sends({"id": 1})
     run = shop.run("impatient")
-    assert "Loaded 1 row into `orders`." in run.log
+    assert "Merged 1 row into `orders`." in run.log
     time.sleep(1)
     shop.sends()
 

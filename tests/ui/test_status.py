@@ -36,6 +36,7 @@ def rows(*tries, **schedule):
         ([tried(5, "blocked"), tried(1, "failed", "up_for_retry")], "blocked", 5),
         ([tried(5, "rows"), tried(1, "failed", "up_for_retry")], "healthy", None),
         ([tried(5, "rows"), tried(1, "failed")], "blocked", 1),
+        ([tried(5, "blocked"), tried(1, "rows", still_waiting=["run5"])], "partly_blocked", 5),
         ([tried(1, "partly_blocked")], "partly_blocked", 1),
         ([tried(5, "blocked"), tried(1, "rows", task="other")], "partly_blocked", 5),
         ([tried(5, "rows", task="other"), tried(1, "blocked")], "blocked", 1),

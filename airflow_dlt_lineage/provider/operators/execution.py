@@ -93,6 +93,7 @@ class Execution:
             load_ids=list(load.load_ids),
             tables=[{"name": table.name, "rows": table.rows} for table in load.tables],
             summary=report.describe_summary(load.summary),
+            still_waiting=list(load.still_waiting),
             pipeline_id=run_record.pipeline_id_of(task),
             **self._place(),
             **details,

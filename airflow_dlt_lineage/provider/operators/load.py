@@ -49,6 +49,7 @@ class Load:
         self.tables: Sequence[LoadedTable] = ()
         self.notices: Sequence[Notice] = ()
         self.summary: Sequence[TableSummary] = ()
+        self.still_waiting: Sequence[str] = ()
 
     @property
     def parents(self) -> Mapping[str, str]:
@@ -122,6 +123,7 @@ class Load:
         self.load_ids = list(dict.fromkeys(load_id for run in runs for load_id in run.load_ids))
         self.notices = [notice for run in runs for notice in run.notices]
         self.summary = list(dict.fromkeys(table for run in runs for table in run.summary))
+        self.still_waiting = runs[-1].still_waiting if runs else ()
         tables = {table.name: table for run in reversed(runs) for table in loaded_tables(self._pipeline, run)}
         self.tables = [tables[name] for name in sorted(tables)]
 

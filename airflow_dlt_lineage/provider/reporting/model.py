@@ -194,6 +194,8 @@ class Report(BaseModel):
     load_ids: list[str] = []
     tables: list[TableRows] = []
     summary: list[TableSummary] = []
+    #: The ids of other runs whose batches are refused and go on waiting.
+    still_waiting: list[str] = []
     heals: list[Heal] = []
     notices: list[Notice] = []
     error: str | None = None

@@ -55,6 +55,7 @@ class Notifiers:
             for name in (Result.BLOCKED, Result.PARTLY_BLOCKED, Result.WAITING):
                 gauges[f"status.{name}"] = int(result is name)
         if result in SUCCESSES:
+            gauges[f"status.{Result.PARTLY_BLOCKED}"] = int(bool(record.still_waiting))
             gauges["last_success"] = now
         if result in (Result.ROWS, Result.PARTLY_BLOCKED):
             gauges |= {"last_rows": now} | ({"stale_at": now + record.stale_after} if record.stale_after else {})

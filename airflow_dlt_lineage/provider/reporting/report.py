@@ -79,7 +79,7 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
     return describe_plan(heal.plan, parents) | {
         "try_number": try_number,
         "at": now(),
-        "trigger": scrubbed(heal.trigger),
+        "trigger": _error_text(heal.trigger),
         "warnings": list(heal.warnings),
         "notices": list(map(describe_notice, heal.notices)),
         "backfills": backfills,
@@ -103,12 +103,17 @@ def describe_notice(notice: Notice) -> dict[str, Any]:
 def describe_error(error: UnhealableError, parents: Mapping[str, str]) -> dict[str, Any]:
     """The part of a report that a refusal fills."""
     return {
-        "error": scrubbed(error.trigger),
+        "error": _error_text(error.trigger),
         "plan": describe_plan(error.plan, parents) if error.plan else None,
         "refusals": [refusal.edited(lambda text: scrubbed(text) or "").to_dict() for refusal in error.refusals],
         "incomplete_tables": list(error.incomplete_tables),
         "sql_that_ran": sql_that_ran(error),
     }
+
+
+def _error_text(trigger: str | None) -> str | None:
+    """Less dlt's own label, since whoever shows it has one."""
+    return scrubbed(trigger and trigger.removeprefix("Cause: "))
 
 
 def _describe_change(change: Change, parents: Mapping[str, str]) -> dict[str, Any]:

@@ -45,6 +45,8 @@ class RunRecord(BaseModel):
     cursor: str = ""
     cause: str = ""
     stale_after: float | None = None
+    #: The ids of other runs that this one's success does not settle.
+    still_waiting: list[str] = []
 
 
 def pipeline_id(*names: Any) -> str:
@@ -83,6 +85,7 @@ def record_of(report: Report, task: Any) -> RunRecord:
         rows=report.rows if report.pipeline else None,
         cursor=cursor[:_MAX_TEXT],
         cause="" if result_of(report) in SUCCESSES else wording.cause_in_a_line(report)[:_MAX_TEXT],
+        still_waiting=report.still_waiting,
         stale_after=stale_after.total_seconds() if isinstance(stale_after, timedelta) else None,
     )
 

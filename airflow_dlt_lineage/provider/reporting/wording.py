@@ -32,8 +32,6 @@ _TITLES = {
     "trust": "Load anyway",
     "replace_rows": "Replace the earlier rows",
     "add_rows": "Add to them",
-    "only_mine": "Replace only this task's rows",
-    "all_rows": "Replace all rows",
 }
 _TITLES_WITH_NAMES = {
     "fill": "Set `{column}` where it is NULL in `{table}`",

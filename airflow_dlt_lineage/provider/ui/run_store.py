@@ -82,14 +82,16 @@ def schedules(dag_ids: Collection[str]) -> dict[str, Schedule]:
 
 
 def later_success(task: dict[str, Any], pipeline_id: str, after: datetime) -> tuple[str, datetime] | None:
-    """The first other run in which the task has loaded that pipeline since, and when."""
+    """The first other run in which the task has loaded that pipeline since, with this run's batch dealt with."""
     values = _records()
     model, keys = values.model, [run_record.key(pipeline_id, result) for result in SUCCESSES]
-    query = select(model.run_id, values.at).where(model.dag_id == task["dag_id"], model.task_id == task["task_id"])
+    query = select(model.run_id, values.at, model.value).where(
+        model.dag_id == task["dag_id"], model.task_id == task["task_id"]
+    )
     query = query.where(model.key.in_(keys), values.at > after, model.run_id != task["run_id"])
     with airflow_db.session() as db:
-        found = db.execute(query.order_by(values.at).limit(1)).first()
-        return (found[0], found[1]) if found else None
+        later = db.execute(query.order_by(values.at).execution_options(yield_per=RECENT))
+        return next(((run, at) for run, at, value in later if task["run_id"] not in _record(value).still_waiting), None)
 
 
 def _records() -> Values:
@@ -117,9 +119,12 @@ def _read(
 ) -> Try | None:
     """The key alone says how the try ended, so a value in a custom backend costs only the details."""
     pipeline_id, _, result = key.removeprefix(PREFIX).partition(".")
-    try:
-        record = RunRecord.model_validate_json(value) if isinstance(value, str) else RunRecord.model_validate(value)
-    except ValidationError:
-        record = RunRecord()
     known = _RESULTS.get(result)
-    return Try(dag_id, run_id, task_id, map_index, pipeline_id, known, at, state, record) if known else None
+    return Try(dag_id, run_id, task_id, map_index, pipeline_id, known, at, state, _record(value)) if known else None
+
+
+def _record(value: Any) -> RunRecord:
+    try:
+        return RunRecord.model_validate_json(value) if isinstance(value, str) else RunRecord.model_validate(value)
+    except ValidationError:
+        return RunRecord()

@@ -141,6 +141,7 @@ def _findings(own: Sequence[Try], failing_since: datetime | None, stale: tuple[d
     current = {one.map_index: one for one in reversed(told) if one.run_id == told[0].run_id}
     asking = [one for one in own if one.result is Result.WAITING and one.state == "awaiting_input"]
     findings = [_Finding("waiting", one.at, one.record.cause, one) for one in asking]
+    findings += _left_waiting(own, told[0])
     for one in (one for one in current.values() if one not in asking):
         cause = one.record.cause
         if one.result is Result.WAITING and one.state == "failed":
@@ -155,6 +156,13 @@ def _findings(own: Sequence[Try], failing_since: datetime | None, stale: tuple[d
             is_retried = own[0].result is Result.FAILED and own[0].state != "success"
             findings.append(_Finding("healthy", None, f"Retrying: {own[0].record.cause}" if is_retried else "", own[0]))
     return findings
+
+
+def _left_waiting(own: Sequence[Try], latest: Try) -> list[_Finding]:
+    """Refused runs that a later success has passed by, as one interval does another."""
+    refused = (one for one in own if one.result in (Result.BLOCKED, Result.PARTLY_BLOCKED))
+    waiting = latest.record.still_waiting if latest.result in SUCCESSES else ()
+    return [_Finding("partly_blocked", one.at, one.record.cause, one) for one in refused if one.run_id in waiting]
 
 
 def _missed_schedule(schedule: Schedule, success: datetime, now: datetime) -> tuple[datetime, str] | None:
