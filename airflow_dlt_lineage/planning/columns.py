@@ -79,7 +79,7 @@ def case_refusals(situation: Situation, chain: Chain, table: WantedTable) -> Ite
 
 def null_key_refusal(table: str, column: str, roles: frozenset[Role], beside: Iterable[str] = ()) -> Refusal:
     """``beside`` are the columns that the load has for this table."""
-    first = "Give every row a value there, so that the source can be extracted again"
+    first = f"In the source, give every row a value for `{column}`"
     if roles <= _ADDED_TO_ARROW.keys():
         first = f"For Arrow data or DataFrames, set NORMALIZE__PARQUET_NORMALIZER__{_ADDED_TO_ARROW[min(roles)]}=true"
     elif Role.ROOT_KEY in roles:
@@ -150,9 +150,9 @@ def _missing_key(
         return None
     undo = [] if dropped else [advice.set_aside(remedies.UNDO)]
     return Refusal(
-        f"the {min(roles)} is {'gone from' if dropped else 'new to'} a table whose rows would have NULL there, "
-        "so merges would lose or double rows.",
-        f"Add the column as {column.type.sql} and fill it for every row, then rerun.",
+        f"`{column.name}` {'was dropped, and is' if dropped else 'is new in'} the {min(roles)} of `{table.ref.name}`. "
+        f"The existing rows have no {column.name}, so a merge would duplicate or lose them.",
+        f"In the warehouse, add `{column.name}` as {column.type.sql} and fill it for every row, then rerun.",
         str(table.ref),
         column.name,
         code="new_key",

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.model.schema import DataType, TableRef
 
 UNDO = "Undo the change in the source"
 #: The waiting load holds the rows as they were extracted, so a correction reaches only a new extraction.
-CORRECT = "Correct the source so that it can be extracted again"
+CORRECT = "Correct the rows in the source"
 
 
 def name_of(table: TableRef | str, column: str) -> str:
@@ -20,7 +20,7 @@ def name_of(table: TableRef | str, column: str) -> str:
 
 def relax(policy: HealPolicy, table: TableRef | str, column: str, loses: str | None = None) -> Remedy:
     columns = [*dict.fromkeys((*policy.relax_columns, name_of(table, column)))]
-    return advice.setting("relax", "allow NULL there", loses=loses, relax_columns=columns)
+    return advice.setting("relax", f"allow NULL in `{column}`", loses=loses, relax_columns=columns)
 
 
 def unprotect(policy: HealPolicy, table: TableRef | str, *columns: str) -> Remedy:
@@ -53,13 +53,13 @@ def convert(policy: HealPolicy, table: TableRef, column: str, *, with_backup: bo
 def fill(table: TableRef, column: str) -> Remedy:
     """Only the user knows the value. ``HealPolicy`` rejects the ``None`` that stands for it."""
     name = name_of(table, column)
-    summary = f"To give the stored rows a value there, set HealPolicy(fill_columns={{{name!r}: …}}) and rerun."
+    summary = f"To set `{column}` in the existing rows, set HealPolicy(fill_columns={{{name!r}: …}}) and rerun."
     return Remedy("fill", summary, policy={"fill_columns": {name: None}})
 
 
 def rename(policy: HealPolicy, table: TableRef, old: str, new: str) -> Remedy:
     columns = {**policy.rename_columns, name_of(table, old): new}
-    return advice.setting("rename", f"copy {old} to it, if that is its old name", rename_columns=columns)
+    return advice.setting("rename", f"copy `{old}` into `{new}`, if it was renamed", rename_columns=columns)
 
 
 def declare(first: str, old: DataType, new: DataType) -> Remedy:
