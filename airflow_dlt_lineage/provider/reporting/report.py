@@ -11,7 +11,7 @@ from airflow_dlt_lineage.errors import UnhealableError, sql_that_ran
 from airflow_dlt_lineage.model.changes import Backfill, Change
 from airflow_dlt_lineage.model.notice import Notice
 from airflow_dlt_lineage.model.plan import Plan
-from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.model.results import Heal, TableSummary
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.reporting.model import Report
 
@@ -33,7 +33,7 @@ def build(
     of_heals = [notice for heal in heals for notice in heal.get("notices", ())]
     all_notices = [*of_heals, *(notice for notice in map(describe_notice, notices) if notice not in of_heals)]
     parts = {"outcome": outcome, "at": now(), "heals": heals, "notices": all_notices} | facts
-    return Report.model_validate(parts).model_dump(mode="json")
+    return Report.model_validate(parts).model_dump()
 
 
 def last_event(report: dict[str, Any]) -> dict[str, Any] | None:
@@ -79,7 +79,7 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
     return describe_plan(heal.plan, parents) | {
         "try_number": try_number,
         "at": now(),
-        "trigger": scrubbed(heal.trigger),
+        "trigger": _error_text(heal.trigger),
         "warnings": list(heal.warnings),
         "notices": list(map(describe_notice, heal.notices)),
         "backfills": backfills,
@@ -92,6 +92,10 @@ def describe_heal(heal: Heal, parents: Mapping[str, str], try_number: int | None
     }
 
 
+def describe_summary(summary: Sequence[TableSummary]) -> list[dict[str, Any]]:
+    return [asdict(table) | {"read": scrubbed(table.read)} for table in summary]
+
+
 def describe_notice(notice: Notice) -> dict[str, Any]:
     return {"kind": str(notice.kind), "table": notice.table, "column": notice.column, "text": notice.text}
 
@@ -99,12 +103,17 @@ def describe_notice(notice: Notice) -> dict[str, Any]:
 def describe_error(error: UnhealableError, parents: Mapping[str, str]) -> dict[str, Any]:
     """The part of a report that a refusal fills."""
     return {
-        "error": scrubbed(error.trigger),
+        "error": _error_text(error.trigger),
         "plan": describe_plan(error.plan, parents) if error.plan else None,
         "refusals": [refusal.edited(lambda text: scrubbed(text) or "").to_dict() for refusal in error.refusals],
         "incomplete_tables": list(error.incomplete_tables),
         "sql_that_ran": sql_that_ran(error),
     }
+
+
+def _error_text(trigger: str | None) -> str | None:
+    """Less dlt's own label, since whoever shows it has one."""
+    return scrubbed(trigger and trigger.removeprefix("Cause: "))
 
 
 def _describe_change(change: Change, parents: Mapping[str, str]) -> dict[str, Any]:

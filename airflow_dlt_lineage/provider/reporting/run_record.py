@@ -6,6 +6,7 @@ reading any value.
 
 import hashlib
 import json
+import re
 from datetime import timedelta
 from enum import StrEnum, auto
 from typing import Any
@@ -17,6 +18,8 @@ from airflow_dlt_lineage.provider.reporting.model import Report
 
 PREFIX = "dlt_heal.run."
 _MAX_TEXT = 400
+#: Leaves the end of "updated_at from A to B", where the cursor now stands.
+_RANGE = re.compile(r" from (.* to )?")
 
 
 class Result(StrEnum):
@@ -42,6 +45,8 @@ class RunRecord(BaseModel):
     cursor: str = ""
     cause: str = ""
     stale_after: float | None = None
+    #: The ids of other runs that this one's success does not settle.
+    still_waiting: list[str] = []
 
 
 def pipeline_id(*names: Any) -> str:
@@ -71,8 +76,8 @@ def result_of(report: Report) -> Result:
 
 def record_of(report: Report, task: Any) -> RunRecord:
     stale_after = getattr(task, "stale_after", None)
-    cursors = [table for table in report.summary if table.read]
-    cursor = "; ".join(f"{table.table}: {table.read}" if len(cursors) > 1 else table.read for table in cursors)
+    cursors = {table.table: _RANGE.sub(": ", table.read, count=1) for table in report.summary if table.read}
+    cursor = "; ".join(f"{table}.{place}" if len(cursors) > 1 else place for table, place in cursors.items())
     return RunRecord(
         pipeline=report.pipeline,
         dataset=report.dataset,
@@ -80,6 +85,7 @@ def record_of(report: Report, task: Any) -> RunRecord:
         rows=report.rows if report.pipeline else None,
         cursor=cursor[:_MAX_TEXT],
         cause="" if result_of(report) in SUCCESSES else wording.cause_in_a_line(report)[:_MAX_TEXT],
+        still_waiting=report.still_waiting,
         stale_after=stale_after.total_seconds() if isinstance(stale_after, timedelta) else None,
     )
 
