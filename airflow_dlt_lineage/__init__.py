@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from airflow_dlt_lineage.provider.operators.jobs.retry_policy import BigQueryRetryPolicy as BigQueryRetryPolicy
     from airflow_dlt_lineage.provider.operators.task_group import DltHealTaskGroup as DltHealTaskGroup
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "BigQueryInsertJobWithSchemaHealOperator": "provider.operators.jobs.insert_job",

@@ -102,7 +102,7 @@ class Failure:
         stale = "The rows that wait still have it, and the old type. To extract them again:"
         declare = "If it is right, declare a type that holds it."
         again = replace(aside, summary=f"{advice} {declare} {stale} {aside.summary}")
-        alter = "If the value is right, alter its column, in any staging table too, to hold it, and rerun."
+        alter = "If the value is right, alter its column to hold it, and rerun."
         widen = Remedy("by_hand", alter, sql)
         return [widen, again] if self.step == "load" else [again]
 

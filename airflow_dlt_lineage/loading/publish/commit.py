@@ -50,6 +50,8 @@ class Commit:
     transaction: Transaction = field(default_factory=Transaction)
     records: list[RunRecord] = field(default_factory=list)
     bytes_billed: int = 0
+    #: Tables that a refresh has emptied before the transaction that fills them.
+    emptied: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self._warehouse, self._batch = self.run.warehouse, self.waiting.batch
@@ -70,6 +72,7 @@ class Commit:
         *earlier, last = self._in_transactions(tables)
         if not warehouse.abilities.transactional_ddl and self.ddl.dropped:
             self._empty_before_dropping()
+            self.emptied = tuple(map(str, self.ddl.dropped))
         ending = Transaction()
         stored = self._add_dlt_rows(ending)
         if not warehouse.abilities.transactional_ddl:

@@ -79,6 +79,7 @@ class Publisher:
         self._info: Any = None
         #: The root of each table in hand, by its case-folded name.
         self._roots: dict[str, str] = {}
+        self._emptied: tuple[str, ...] = ()
 
     def publish(self, keys: Collection[str], *, is_all: bool) -> Published:
         """``keys`` name the resources, and ``is_all`` says that no other of the batch waits.
@@ -141,6 +142,7 @@ class Publisher:
                 try:
                     run.repairs.after_failure(failure, at_fault or packages, self._judge)
                 except UnhealableError as refusal:
+                    refusal.incomplete_tables = self._emptied
                     raise refusal from error
         self._keep_on_worker(commit, stored, scratch)
         run.repairs.notices.loaded()
@@ -187,6 +189,7 @@ class Publisher:
             raise
         except Exception as error:
             table = commit.transaction.failed_table if commit else None
+            self._emptied += commit.emptied if commit else ()
             suspects = [package.load_id for package in packages if table in package.tables or len(packages) == 1]
             failed = PipelineStepFailed(run.pipeline, "load", next(iter(suspects), ""), error, self._info)
             vars(failed)["root_table"] = table
