@@ -83,6 +83,12 @@ class Request:
         return str(self.body.get("writeDisposition")).upper() == "WRITE_TRUNCATE" and "$" not in table_id
 
     @property
+    def appends(self) -> bool:
+        """Only a load job does so by default. What a statement does is not known."""
+        default = "WRITE_APPEND" if self.kind == "load" else None
+        return not self.is_statement and (self.body.get("writeDisposition") or default) == "WRITE_APPEND"
+
+    @property
     def is_statement(self) -> bool:
         """Whether this is SQL that says by itself what it writes. BigQuery gives no script a destination table."""
         return self.kind == "query" and not self.body.get("destinationTable")

@@ -13,7 +13,7 @@ _AFTER = "schema-heal-after"
 
 @dataclass(frozen=True)
 class Rounds:
-    #: The last resubmission. All before it have failed.
+    #: The last resubmission. All before it have failed, or were run again on purpose.
     last: Job | None
     next_id: str
 

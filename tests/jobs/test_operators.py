@@ -153,11 +153,18 @@ def test_a_killed_try_starts_no_further_job(airflow, db, conf):
     assert "no further job is started" in run.log
 
 
-def test_a_cleared_task_and_a_new_run_load_again(airflow, db, conf):
-    run = airflow.clear(airflow.trigger("gcs", conf()), "job")
-    assert (ended(run), len(db.values())) == (("success", 2), 3), run.log
+@pytest.mark.parametrize(
+    ("on_rerun", "state", "rows"), [(None, "failed", 2), ("skip", "success", 2), ("append", "success", 3)]
+)
+def test_a_cleared_task_appends_its_files_again_only_when_told_to(airflow, db, conf, on_rerun, state, rows):
+    run = airflow.clear(airflow.trigger("gcs", conf(policy={"on_rerun": on_rerun})), "job")
+    assert (ended(run), len(db.values())) == ((state, 2), rows), run.log
+    assert ("a second time" in run.log) == (on_rerun is None)
 
-    assert (ended(airflow.trigger("gcs", conf(crash=True))), len(db.values())) == (("success", 2), 4)
+
+def test_a_new_run_loads_again(airflow, db, conf):
+    airflow.trigger("gcs", conf())
+    assert (ended(airflow.trigger("gcs", conf(crash=True))), len(db.values())) == (("success", 2), 3)
 
 
 @BOTH

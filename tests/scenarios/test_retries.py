@@ -6,7 +6,7 @@ import dlt
 import pyarrow as pa
 import pytest
 
-from airflow_dlt_lineage import UnhealableError, run_with_heal
+from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from tests.support.faults import NESTED, load_fails_at, publish_fails
 from tests.support.shop import TABLES, events, orders, shop
 from tests.support.sites import only
@@ -129,7 +129,7 @@ def test_a_batch_that_a_later_load_has_passed_ends_as_if_it_had_come_first(site,
     with load_fails_at(NESTED):
         site.heal(first())
     site.heal(second(), worker="second")
-    site.heal(None)
+    site.heal(second() if write == "replace" else None)  # a replace that was passed gives way to a new one
     assert site.rows(*TWO) == site.twin().plain(first(), second()).rows(*TWO)
 
 
@@ -293,11 +293,13 @@ def test_refreshing_part_of_a_refused_package_says_to_set_it_aside(site):
     def upsert():
         return shop(orders([1], "b", 1), "upsert", also=[events([2])])
 
+    whole = HealPolicy(isolate_tables=False)
+
     site.plain(shop(orders([1], depth=1), also=[events([1])]))
     with pytest.raises(UnhealableError):
-        site.heal(upsert())
+        site.heal(upsert(), whole)
     with pytest.raises(UnhealableError, match=r"also holds events.*\n.*Keep refresh and set the waiting load aside"):
-        site.heal(upsert().with_resources("orders"), refresh="drop_resources")
+        site.heal(upsert().with_resources("orders"), whole, refresh="drop_resources")
     site.heal(upsert().with_resources("orders"), refresh="drop_resources", on_pending="set_aside")
     assert site.counts(*TWO, "events") == [1, 2, 1]
 

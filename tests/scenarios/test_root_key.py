@@ -168,10 +168,10 @@ def test_a_change_that_no_backfill_cures_is_refused_and_a_refresh_resolves_it(si
     assert site.rows(*tables) == site.twin().plain(shop(orders([1, 2], "b", 1), after)).rows(*tables)
 
 
-def test_one_refused_table_keeps_every_table_as_it_was(site):
+def test_without_isolation_one_refused_table_keeps_every_table_as_it_was(site):
     site.plain(shop(orders([1], depth=1), also=[events([1])]))
     with pytest.raises(UnhealableError):
-        site.heal(shop(orders([1], depth=1), "upsert", True, also=[events([2])]))
+        site.heal(shop(orders([1], depth=1), "upsert", True, also=[events([2])]), HealPolicy(isolate_tables=False))
     assert "_dlt_root_id" not in site.columns("events__notes")
 
 

@@ -84,11 +84,12 @@ def test_with_no_store_another_worker_reads_both_sources_again(site, carrier):
 
 @only("duckdb")
 @pytest.mark.parametrize("carrier", ["apples", "pears"])
-def test_the_same_holds_for_what_plain_dlt_left(site, carrier):
+@pytest.mark.parametrize("on_pending", ["finish", "set_aside"])
+def test_the_same_holds_for_what_plain_dlt_left(site, carrier, on_pending):
     site.plain(counting(carrier, 1))
     with load_fails_at(r"^pears\."):
         site.plain([counting("apples", 3), counting("pears", 3)])
-    site.heal(None, on_pending="set_aside")
+    site.heal(None, on_pending=on_pending)
     site.heal([counting("apples", 4), counting("pears", 4)])
     assert ids(site) == [[1, 2, 3, 4]] * 2
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dlt
 import pytest
-from dlt.load import Load
+from dlt.extract.extract import Extract
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
 from airflow_dlt_lineage.loading import file_rows
@@ -48,8 +48,8 @@ def test_a_package_keeps_the_state_from_before_it(pipeline):
 
 def test_a_dlt_that_has_moved_a_name_is_refused_before_anything_is_read(site, monkeypatch):
     check.require_known_dlt.cache_clear()
-    monkeypatch.delattr(Load, "RUNNING")
-    with pytest.raises(UnhealableError, match=r"has changed Load\.RUNNING"):
+    monkeypatch.delattr(Extract, "_extract_single_source")
+    with pytest.raises(UnhealableError, match=r"has changed Extract\._extract_single_source"):
         site.heal([{"id": 1}], table_name="t")
     assert not Path(site.address).exists()
 
@@ -67,8 +67,6 @@ def test_a_second_client_takes_over_the_resolved_configuration(site, pipeline):
     first = internals.job_client(pipeline)
     second = internals.client_like(pipeline, first, pipeline.default_schema)
     assert (second.config is first.config, second.schema is pipeline.default_schema) == (True, True)
-    internals.point_at(pipeline, None, None, "other", None)
-    assert internals.client_like(pipeline, first, pipeline.default_schema).sql_client.dataset_name == "other"
 
 
 @pytest.mark.parametrize(

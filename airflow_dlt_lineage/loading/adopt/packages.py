@@ -16,7 +16,7 @@ from airflow_dlt_lineage.loading.extract.normalizing import normalized
 from airflow_dlt_lineage.loading.extract.resources import describe_resources
 from airflow_dlt_lineage.loading.packages import Package, data_files
 from airflow_dlt_lineage.loading.publish import state as new_state
-from airflow_dlt_lineage.loading.restore.state import read_state
+from airflow_dlt_lineage.loading.restore.state import PublishedState, read_state
 from airflow_dlt_lineage.loading.waiting import DAMAGE, WaitingBatch
 from airflow_dlt_lineage.runs import package_store, partial_rows
 from airflow_dlt_lineage.runs.batch import Batch, Load, Owner, StateParts
@@ -42,6 +42,8 @@ def adopt_packages(run: RunContext, folder: Path, known: OldLoad) -> None:
         keep_aside(run, folder)
         note_partial_rows(run, lost_rows(waiting if known.asks_tables else ()))
         return
+    if waiting and folder == run.folder.path:
+        _move_cursors_on(run, {_schema_name(folder, load_id) for load_id in waiting})
     for group, following in zip(groups, [*groups[1:], None], strict=False):
         if not (run.batches_path / group[0]).exists():
             after = working_dir.snapshot_of(working_dir.package_path(folder, following[0])) if following else folder
@@ -163,6 +165,20 @@ def _put_cursors_back(run: RunContext, before: StateParts, after: StateParts) ->
     ahead = [p for p in {*before, *after} if before.get(p) != after.get(p) == published.parts.get(p)]
     if ahead and published.load_id in working_dir.load_ids(run.folder.path, LOADED):
         new_state.publish_state(run, new_state.with_parts(published, {p: before.get(p) for p in ahead}), published, [])
+
+
+def _move_cursors_on(run: RunContext, waiting_sources: set[str]) -> None:
+    """The other way round: a source's package has arrived, and the one that carries its cursors has not."""
+    folder, published = run.folder.path, read_state(run)
+    newer = {load_id for load_id in working_dir.load_ids(folder, LOADED) if load_id > (published.load_id or "")}
+    arrived, local = set(completed_loads(run, newer).values()) - waiting_sources, working_dir.read_state(folder)
+    parts = stored_state.parts_of(local)
+    behind = {
+        p: value for p, value in parts.items() if p.partition("/")[0] in arrived and published.parts.get(p) != value
+    }
+    if behind:
+        base = published if published.state else PublishedState(local | {"sources": {}})
+        new_state.publish_state(run, new_state.with_parts(base, behind), published, [])
 
 
 def _without_arrived_files(run: RunContext, package: Package, known: OldLoad) -> Iterator[PartialRows]:

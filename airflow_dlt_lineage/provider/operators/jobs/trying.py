@@ -4,10 +4,12 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
+
+from google.api_core.exceptions import Conflict
 
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
@@ -16,7 +18,9 @@ from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, following
 from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model.plan import Refusal
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.planning.jobs.fields import walk
 from airflow_dlt_lineage.provider import compat
@@ -56,9 +60,11 @@ class Try:
         self._stem = f"airflow_{self._owner}"
         #: The job is to run once only, even after a clear; with a ``job_id``, in whichever DAG run.
         self._once = not task.force_rerun and not this_try
+        #: Names the jobs that append. It outlasts a clear, so that the task then finds what it had loaded.
+        self._instance = _digest(self._attempt.key) if task.force_rerun and not this_try else None
         self.killed = False
         self._progress: Progress | None = None
-        self._submitted = self._resubmitting = False
+        self._submitted = self._resubmitting = self._is_id_taken = False
         self._job_id: str | None = None
         self._job_location: str | None = None
         self._turned_down: Exception | None = None
@@ -95,15 +101,21 @@ class Try:
         first_id = _SUFFIX.sub(r"\1" if self._once else self._owner, job_id)
         if self._once and not self._arguments["job_id"]:
             self._stem = first_id
-        job_id, failed = first_id, None
-        if self._resubmitting or self._once or self._attempt.is_retry:
-            launcher = self._launcher()
-            rounds = find_rounds(launcher, self._stem)
-            earlier = rounds.last or (None if self._resubmitting else launcher.find(first_id))
-            if earlier and not self._may_follow(earlier):
+        places = [(self._stem, first_id)]
+        if instance := request.appends and self._instance:
+            self._stem, first_id = f"airflow_{instance}", _SUFFIX.sub(instance, job_id)
+            # Format version 2 named these jobs as it named all others.
+            places = [(self._stem, first_id), (f"airflow_{self._owner}", places[0][1])]
+        asked_for, job_id, failed = job_id, first_id, None
+        if self._resubmitting or self._once or self._attempt.is_retry or self._is_id_taken:
+            earlier, next_id = self._last_job(places[:1] if self._resubmitting else places)
+            if earlier and instance and self._was_loaded_before_clear(earlier):
+                if not self._as_decided(lambda healer: self._appends_again(earlier, healer.policy)):
+                    return self._noted(earlier)
+            elif earlier and not self._may_follow(earlier):
                 return self._noted(self._attach(earlier))
             if earlier or self._resubmitting:
-                job_id, failed = rounds.next_id, earlier
+                job_id, failed = next_id, earlier if earlier and has_failed(earlier) else None
         if not self._resubmitting and any(field.get("scale") for _, field in walk(request.sent)):
             self._progress, heal = self._as_decided(lambda healer: healer.before(self._current()))
             self._tell(heal, "Healed before the job, which would have rounded")
@@ -112,6 +124,9 @@ class Try:
         try:
             return self._noted(send(deepcopy(labelled.configuration), job_id))
         except Exception as error:
+            if instance and isinstance(error, Conflict) and not self._is_id_taken:  # the run was deleted and made again
+                self._is_id_taken = True
+                return self.submit(asked_for, send)
             if may_have_started(error) and (job := self._launcher().started_anyway(request, job_id, error)):
                 return self._noted(self._attach(job))
             self._turned_down = error if was_turned_down(error) else None
@@ -127,8 +142,7 @@ class Try:
             table = self._current().request.destination
             cause = f"job {job.job_id} succeeded and its rows are stored, but the step after it failed: {found.message}"
             way_out = (
-                "Correct the task's arguments, such as max_id_key, for the next run, and mark this task as success. "
-                "Clearing it would run the job again."
+                "Correct the task's arguments, such as max_id_key, for the next run, and mark this task as success."
             )
             refusal = Refusal(cause, way_out, str(table) if table else None, found.column, code="after_the_job")
             self._teller.stop(UnhealableError(refusal, trigger=found.message))
@@ -209,6 +223,35 @@ class Try:
         if heal:
             self._teller.describe(heal, headline)
             self._teller.push(self._teller.summary("healed", is_done=False))
+
+    def _last_job(self, places: Sequence[tuple[str, str]]) -> tuple[Job | None, str]:
+        """With the id of the one to follow it. Each place is the stem of resubmissions, and the first job's id."""
+        launcher = self._launcher()
+        rounds = [find_rounds(launcher, stem) for stem, _ in places]
+        found = (
+            r.last or (None if self._resubmitting else launcher.find(p[1])) for r, p in zip(rounds, places, strict=True)
+        )
+        return next(filter(None, found), None), rounds[0].next_id
+
+    def _was_loaded_before_clear(self, job: Job) -> bool:
+        return job.labels.get(_OWNER) != self._owner and job.state == "DONE" and not job.error_result
+
+    def _appends_again(self, earlier: Job, policy: HealPolicy) -> bool:
+        request = self._current().request
+        if policy.on_rerun == "append" or Work(request).differences(earlier):
+            return True
+        if policy.on_rerun == "skip":
+            log.info('Job %s has appended this already, and on_rerun="skip".', earlier.job_id)
+            return False
+        cause = (
+            f"before this task was cleared, its job {earlier.job_id} had appended the same source to this table. "
+            "Running it again would add those rows a second time. The table is unchanged."
+        )
+        way_out = "If the table is right, mark this task as success. Otherwise first delete the earlier rows."
+        again = advice.setting("add_rows", "append the source again", loses=DUPLICATES, on_rerun="append")
+        raise UnhealableError(
+            Refusal(cause, way_out, str(request.destination), code="appended_before", remedies=[again])
+        )
 
     def _may_follow(self, job: Job) -> bool:
         """Whether the job failed, and leaves its work to another. A script that is to run once may have half run."""
