@@ -21,6 +21,7 @@ _ALL = (
     "tasks",
     "parsing",
     "healthy",
+    "recorded_runs",
     "request_count",
     "store",
     "healed",

@@ -86,7 +86,7 @@ class Request:
     def appends(self) -> bool:
         """Only a load job does so by default. What a statement does is not known."""
         default = "WRITE_APPEND" if self.kind == "load" else None
-        return not self.is_statement and (self.body.get("writeDisposition") or default) == "WRITE_APPEND"
+        return not self.is_statement and str(self.body.get("writeDisposition") or default).upper() == "WRITE_APPEND"
 
     @property
     def is_statement(self) -> bool:

@@ -19,7 +19,7 @@ WORKER = ["celery", "worker", "--skip-serve-logs", "--without-mingle", "--withou
 @only("bigquery")
 def test_a_load_that_dies_on_one_worker_is_finished_on_the_other(site, bq, tmp_path):
     site.plain(shop(orders([1], depth=2)))
-    bq.hold("load", rf"\.{TABLES[2]}$")
+    bq.hold("load", f"_{TABLES[2]}$")
     port = free_port()
     with ExitStack() as stack:
         database = stack.enter_context(postgres_server())
@@ -60,7 +60,8 @@ def test_a_load_that_dies_on_one_worker_is_finished_on_the_other(site, bq, tmp_p
         first = start_worker("first")
         start("scheduler", "scheduler", "--skip-serve-logs")
 
-        wait_for("half a load", lambda: bq.held() and site.counts(*TABLES[:2]) == [3, 6])
+        wait_for("half a stage", bq.held)
+        assert site.counts(*TABLES[:2]) == [1, 2]
         kill_tree(first)
         bq.client().cancel_job(bq.held()[0])
         start_worker("second")

@@ -220,15 +220,15 @@ def test_a_package_is_not_loaded_into_another_database(site, cli, monkeypatch, t
 
 
 @only("duckdb")
-def test_a_load_that_a_package_store_holds_is_left_to_its_task(site, on_site, tmp_path):
+def test_a_load_that_a_package_store_holds_too_is_loaded_once(site, on_site, tmp_path):
     site.plain(shop(orders([1])))
     with pytest.raises(UnhealableError):
         site.heal(shop(orders([2]), root_key=True), HealPolicy(mode="dry_run"), package_store=tmp_path / "store")
 
     answer = on_site("apply")
+    site.heal(None, worker="second", package_store=tmp_path / "store")
 
-    assert answer.code == 2
-    assert "package store" in answer.err
+    assert (answer.code, site.counts("orders"), list((tmp_path / "store").rglob("*.zip"))) == (0, [2], [])
 
 
 @only("duckdb")

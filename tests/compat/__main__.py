@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from datetime import datetime, timedelta
 from importlib import import_module
 from pathlib import Path
 
@@ -37,6 +38,20 @@ def run():
     dag = import_module(file.stem).dag
     conf = json.loads(os.environ["COMPAT_ARGUMENTS"]).get("conf")
     return sorted([ti.task_id, ti.state, ti.try_number] for ti in dag.test(run_conf=conf).get_task_instances())
+
+
+def run_days():
+    """A day that has run is deleted and run again, which is as near as ``dag.test()`` comes to a clear."""
+    from airflow_dlt_lineage.provider import compat
+
+    if compat.VERSION >= (3, 0):
+        command("dags", "reserialize")
+    arguments, dag, states = json.loads(os.environ["COMPAT_ARGUMENTS"]), import_module("days").dag, []
+    for day, source in arguments["days"]:
+        Path(arguments["folder"], "source.json").write_text(json.dumps(source))
+        ended = datetime.fromisoformat(f"{day}T00:00Z") + timedelta(days=1)
+        states.append(dag.test(**{"logical_date" if compat.VERSION >= (3, 0) else "execution_date": ended}).state)
+    return states
 
 
 def features():
@@ -118,5 +133,5 @@ def served():
 
 sys.addaudithook(loopback_only)
 sys.path.append(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
-action = {"migrate": migrate, "run": run, "features": features, "page": page}[sys.argv[1]]
+action = {"migrate": migrate, "run": run, "run_days": run_days, "features": features, "page": page}[sys.argv[1]]
 Path(sys.argv[2]).write_text(json.dumps(action()))

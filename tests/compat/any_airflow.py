@@ -10,7 +10,7 @@ except ImportError:
     from airflow import DAG
     from airflow.decorators import task
 
-__all__ = ["ARGUMENTS", "crash_once", "new_dag", "task"]
+__all__ = ["ARGUMENTS", "DAG", "crash_once", "new_dag", "task"]
 
 ARGUMENTS = json.loads(os.environ["COMPAT_ARGUMENTS"])
 

@@ -34,7 +34,7 @@ def alterations(bq):
 
 def fail_one_try(bq, table):
     """Fails a table's load job as often as dlt repeats it within one try."""
-    bq.fail("load", rf"\.{table}$", reason="backendError", status=503, message="Backend error", times=5)
+    bq.fail("load", f"_{table}$", reason="backendError", status=503, message="Backend error", times=5)
 
 
 def digest(value):

@@ -11,7 +11,7 @@ from tests.provider.helpers import IDS, ended, events, extractions, fail_one_try
 @pytest.mark.parametrize(
     ("options", "ids"),
     [
-        ({"disposition": "append"}, [1, 1, 2, 2]),
+        ({"disposition": "append"}, [1, 2]),
         ({"disposition": "replace"}, [1, 2]),
         ({"disposition": "merge"}, [1, 2]),
         ({"incremental": True}, [1, 2]),
@@ -55,7 +55,7 @@ def test_another_worker_finishes_the_package_from_the_store(airflow, load, selec
 
 
 def test_sigterm_cancels_the_job_and_the_retry_finishes_the_package(airflow, select, bq, dataset):
-    bq.hold("load", r"\.events$")
+    bq.hold("load", "_events$")
     airflow.begin("trigger", "default", {"dataset": dataset, "source": events(1, 2)})
     held = bq.held(wait=120)
 
@@ -70,7 +70,7 @@ def test_sigterm_cancels_the_job_and_the_retry_finishes_the_package(airflow, sel
 
 def test_execution_timeout_cancels_the_job_and_keeps_the_package(load, select, bq):
     load("default", events(1))
-    bq.hold("load", r"\.events$")
+    bq.hold("load", "_events$")
 
     run = load("timeout", events(2))
 

@@ -8,7 +8,7 @@ from dlt.destinations.adapters import bigquery_adapter
 from dlt.pipeline.exceptions import PipelineStepFailed
 from google.cloud import bigquery
 
-from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
+from airflow_dlt_lineage import HealPolicy, UnhealableError
 from airflow_dlt_lineage.errors import ApprovalNeeded
 from airflow_dlt_lineage.loading.api import run_load
 from airflow_dlt_lineage.model.attempt import Attempt
@@ -36,22 +36,12 @@ def assert_like_twin(site):
 
 
 def ours(bq):
-    """What we sent that changes a table."""
-    requests = (r for r in bq.requests() if "_dlt_journal" not in (r.table or ""))
-    return [r for r in requests if r.kind == "patch" or ("tool" in r.labels and r.sql and r.sql[:6] != "SELECT")]
-
-
-@pytest.mark.parametrize("write", ["append", "delete-insert"])
-@pytest.mark.parametrize("worker", ["first", "new"])
-def test_a_healthy_run_sends_no_more_queries_than_plain_dlt(site, bq, write, worker):
-    def queries(site, run):
-        for i in (1, 2):
-            run(site.pipeline(), shop(orders([i]), write))
-        bq.reset()
-        run(site.pipeline(worker), shop(orders([3]), write))
-        return len([sql for sql in bq.statements() if not sql.startswith("DECLARE table_exists BOOL;")])
-
-    assert queries(site, run_with_heal) == queries(site.twin(), dlt.Pipeline.run)
+    """What we sent to heal a table."""
+    requests = (
+        r for r in bq.requests() if "._dlt_" not in (r.table or "") and not (r.job_id or "").startswith("dlt_pub")
+    )
+    changes = (r for r in requests if r.kind == "patch" or ("tool" in r.labels and r.sql and r.sql[:6] != "SELECT"))
+    return [r for r in changes if "_dlt_head_" not in (r.sql or "")]
 
 
 @pytest.mark.parametrize("accepts", [True, False])
@@ -195,7 +185,7 @@ def test_an_alter_that_we_may_not_run_is_handed_over_as_sql(site, bq):
 
 def test_a_transient_error_is_raised_unchanged_with_no_ddl(site, bq):
     site.plain(old())
-    bq.fail("load", r"\.orders$", message="Exceeded rate limits: too many table update operations for this table.")
+    bq.fail("load", "_orders$", message="Exceeded rate limits: too many table update operations for this table.")
     with pytest.raises(PipelineStepFailed, match="rate limits"):
         site.heal(old())
     site.heal(None)
@@ -204,11 +194,11 @@ def test_a_transient_error_is_raised_unchanged_with_no_ddl(site, bq):
 
 def test_a_fixable_error_that_no_heal_ends_is_permanent(site, bq):
     site.plain(old())
-    bq.fail("load", r"\.orders__items$", message="Field label has changed mode from REQUIRED to NULLABLE", times=None)
+    bq.fail("load", "_orders__items$", message="Field label has changed mode from REQUIRED to NULLABLE", times=None)
     with pytest.raises(UnhealableError, match="no heal can help") as refusal:
         site.heal(old())
     assert len([r for r in bq.requests() if r.kind == "load" and r.failed]) == 2
-    assert refusal.value.incomplete_tables == tuple(f"{site.dataset}.{table}" for table in THREE)
+    assert (refusal.value.incomplete_tables, site.counts(*THREE)) == ((), [2, 4, 8])
 
 
 def test_a_package_of_plain_dlt_waits_for_the_job_that_it_left_running(site, bq):
