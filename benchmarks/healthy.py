@@ -9,14 +9,15 @@ import dlt
 
 from airflow_dlt_lineage import run_with_heal
 from benchmarks.measure import Effort, Reading, require, stopwatch
-from benchmarks.places import BIGQUERY, POSTGRES, Place, open_place
+from benchmarks.places import BIGQUERY, DUCKDB, POSTGRES, Place, open_place
 from benchmarks.rows import Row, compared
 from benchmarks.shop import LARGE, NESTED_TABLES, shop
 
 RUNNERS: dict[str, Callable[..., Any]] = {"ours": run_with_heal, "plain": dlt.Pipeline.run}
 #: By warehouse: orders, write disposition, target, and the seconds to spend.
 _CASES = {
-    POSTGRES: [(2, "merge", 1.1, 15), (LARGE, "replace", 1.02, 100)],
+    DUCKDB: [(LARGE, "append", 0.4, 40), (LARGE, "merge", 0.4, 40)],
+    POSTGRES: [(2, "merge", 1.1, 15), (LARGE, "append", 0.9, 60), (LARGE, "merge", 0.9, 60)],
     BIGQUERY: [(2, "append", 1.05, 15), (2, "merge", 1.05, 20)],
 }
 
@@ -25,7 +26,7 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     for name, cases in _CASES.items():
         with open_place(name, scratch) as place:
             for orders, write, target, seconds in cases:
-                sides = {f"{side}_{write}": runner for side, runner in RUNNERS.items()}
+                sides = {f"{side}_{write}_{orders}": runner for side, runner in RUNNERS.items()}
                 loads = {dataset: partial(_load, place, dataset, runner, write) for dataset, runner in sides.items()}
                 for load in [*loads.values()] * 2:  # the first creates the tables, and the second finds them sound
                     load(2)

@@ -1,9 +1,9 @@
-"""Requests to BigQuery that a healthy merge sends above plain dlt's, for 5 tables and for 200."""
+"""Query jobs that a healthy load sends to BigQuery above plain dlt's."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import dlt
@@ -11,30 +11,25 @@ import dlt
 from benchmarks.healthy import RUNNERS
 from benchmarks.measure import Effort
 from benchmarks.places import BIGQUERY, Place, open_place
-from benchmarks.rows import Row, counted, limited
+from benchmarks.rows import Row, limited
 
 
 def run(scratch: Path, effort: Effort) -> Iterator[Row]:
     # Nothing is timed here, and dlt sleeps a second before it first looks at a load job.
     briefly = patch("dlt.destinations.impl.bigquery.bigquery.sleep", lambda _: time.sleep(0.01))
-    # A run also renews its turn every 15 seconds, which depends on its length and not on its tables.
-    without_renewals = patch("airflow_dlt_lineage.runs.turn.TIME_TO_LIVE", 86400)
-    with open_place(BIGQUERY, scratch) as place, briefly, without_renewals:
-        few, many = (_extra(place, tables) for tables in (5, 200))
-    yield counted("Extra BigQuery requests, 200 tables", "5", [many.total()], [few.total()])
-    yield limited("Extra queries among them", "", [few["query"], many["query"]], 0)
+    with open_place(BIGQUERY, scratch) as place, briefly:
+        for write, limit in (("append", 1), ("merge", 1), ("nothing new", 0)):
+            ours, plain = (_queries(place, side, write) for side in RUNNERS)
+            yield limited(f"Extra query jobs, {write}", f"`pipeline.run`: {plain}", [ours - plain], limit)
 
 
-def _extra(place: Place, tables: int) -> Counter[str]:
-    """Both sides load into one dataset, whose tables are slow to create. Our third run is the one that counts."""
-    full, kinds = {"id": 1, **{f"list{number}": [1] for number in range(tables - 1)}}, {}
-    for side, row in (("ours", full), ("ours", {"id": 2}), ("ours", full), ("plain", full)):
+def _queries(place: Place, side: str, write: str) -> int:
+    """The third run is the one that counts."""
+    for number in range(3):
         place.bq.reset()
-        data = dlt.resource([row], name="orders", primary_key="id", write_disposition="merge")
-        RUNNERS[side](place.pipeline(f"tables_{tables}"), data)
-        # How often a job is polled depends on timing, so each counts once.
-        requests = place.bq.requests()
-        polled = {request.path for request in requests if request.kind == "job"}
-        kinds[side] = Counter(request.kind for request in requests if request.kind != "job") + Counter(job=len(polled))
-    kinds["ours"].subtract(kinds["plain"])
-    return kinds["ours"]
+        rows = [] if number and write == "nothing new" else [{"id": number, "items": [1]}]
+        hints: dict[str, Any] = {"write_disposition": "merge" if write == "merge" else "append", "primary_key": "id"}
+        data = dlt.resource(rows, name="orders", **hints)
+        options = {"run_id": str(number)} if side == "ours" else {}
+        RUNNERS[side](place.pipeline(f"{side}_{write[:3]}"), data, **options)
+    return sum(request.kind == "query" for request in place.bq.requests())

@@ -263,7 +263,7 @@ class Runner:
         if waiting.batch.is_partial:
             held_back.remove_files_of_others(waiting)
         with working_dir.working_in(self._run.pipeline, waiting.path):
-            rows = normalize(self._run.pipeline, self._judge(waiting))
+            rows = normalize(self._run.pipeline, self._judge(waiting), self._run.warehouse.abilities.bulk_format)
         waiting.describe(normalized(waiting.batch, waiting.path, rows))
         if saves:
             waiting.save(self._run)

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _METADATA = "heal-folder.json"
 #: A whole new content, which any later run finishes moving in.
 _INCOMING = "heal-incoming"
+_LOADS_KEPT = 20
 _SCRATCH = "heal-scratch"
 _DAMAGED_STATE = f"{STATE}.damaged"
 
@@ -135,8 +136,9 @@ class WorkerFolder:
                 working_dir.copy_state(before, content)
 
     def keep_loaded(self, package: Path) -> None:
-        """Where dlt's own commands look for a load that is complete."""
-        self.remove(self.path / LOADED / package.name)
+        """Where dlt's own commands look for a load that is complete. Only the latest few stay."""
+        for load_id in (*working_dir.load_ids(self.path, LOADED)[:-_LOADS_KEPT], package.name):
+            self.remove(self.path / LOADED / load_id)
         package.rename(self.path / LOADED / package.name)
 
     def remove(self, path: Path) -> None:

@@ -63,6 +63,8 @@ class Abilities:
     has_one_process: bool = False
     #: Whether finding a few rows of a large table takes an index.
     needs_indexes: bool = True
+    #: A file format that loads much faster than dlt's default, and stores the same values.
+    bulk_format: str | None = None
     #: How many tables one transaction may change, and how many characters of SQL it may have.
     max_transaction_tables: int | None = None
     max_transaction_length: int | None = None

@@ -24,7 +24,11 @@ class _Types(Types):
 
 class DuckDb(AltersUsing, destination="duckdb"):
     abilities = Abilities(
-        transactional_ddl=True, adds_required_to_empty=False, has_one_process=True, needs_indexes=False
+        transactional_ddl=True,
+        adds_required_to_empty=False,
+        has_one_process=True,
+        needs_indexes=False,
+        bulk_format="parquet",
     )
     schemas_sql = "SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()"
     types = _Types(

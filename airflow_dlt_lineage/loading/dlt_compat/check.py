@@ -24,6 +24,7 @@ _USED: dict[type, list[str]] = {
         "_normalize_storage_config",
         "_load_storage_config",
         "_get_destination_clients schema",
+        "_get_destination_capabilities",
         "_maybe_destination_capabilities",
         "_set_destinations destination destination_credentials staging",
         "_set_dataset_name",

@@ -51,6 +51,23 @@ def capabilities_from(pipeline: Pipeline, resolved: Any) -> Iterator[None]:
         pipeline._destination = original
 
 
+@contextmanager
+def preferring(pipeline: Pipeline, file_format: Any) -> Iterator[None]:
+    """Inside, tables for which no file format is named are normalized to this one."""
+    original = pipeline._get_destination_capabilities
+
+    def capabilities() -> Any:
+        found = original()
+        found.preferred_loader_file_format = file_format
+        return found
+
+    vars(pipeline)["_get_destination_capabilities"] = capabilities
+    try:
+        yield
+    finally:
+        del vars(pipeline)["_get_destination_capabilities"]
+
+
 def schema_named(pipeline: Pipeline, name: str) -> Schema:
     """The pipeline's schema of that name, or else an empty one."""
     if pipeline.schemas.has_schema(name):

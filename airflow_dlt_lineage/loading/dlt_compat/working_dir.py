@@ -99,6 +99,11 @@ def working_in(pipeline: Pipeline, folder: Path) -> Iterator[None]:
         reread(pipeline)
 
 
+def folder_of(pipeline: Pipeline) -> Path:
+    """The one that it is working in."""
+    return Path(pipeline._pipeline_storage.storage_path)
+
+
 def packages_in(folder: Path, step: str = NORMALIZED) -> PackageStorage:
     state: Any = step.rpartition("/")[2]
     return PackageStorage(FileStorage(str(folder / step)), state)

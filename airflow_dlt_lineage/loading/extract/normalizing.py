@@ -9,6 +9,7 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.loading import file_rows, schemas
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
+from airflow_dlt_lineage.loading.extract.file_format import normalize_in_bulk
 from airflow_dlt_lineage.loading.failures import Failure
 from airflow_dlt_lineage.loading.heal.nulls import NullJudge
 from airflow_dlt_lineage.loading.oversized import widen_outgrown_integers
@@ -17,13 +18,16 @@ from airflow_dlt_lineage.loading.secrets import remember_configured_secrets
 from airflow_dlt_lineage.runs.batch import Batch, Load
 
 
-def normalize(pipeline: Pipeline, judge: NullJudge | None) -> dict[tuple[str, str], int]:
+def normalize(
+    pipeline: Pipeline, judge: NullJudge | None, bulk_format: str | None = None
+) -> dict[tuple[str, str], int]:
     """Gives the rows by load id and table. With no ``judge``, NOT NULL is never relaxed."""
     remember_configured_secrets()
     widen_outgrown_integers(pipeline)
+    info = normalize_in_bulk(pipeline, bulk_format)
     while True:
         try:
-            info = pipeline.normalize()
+            info = info or pipeline.normalize()
         except PipelineStepFailed as error:
             failure = Failure.of(error)
             if failure.may_pass:

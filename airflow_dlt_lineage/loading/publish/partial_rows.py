@@ -17,13 +17,13 @@ log = logging.getLogger(__name__)
 
 def delete_partial_rows(run: RunContext, write: TableWrite, partial: Sequence[PartialRows]) -> list[PartialRows]:
     """Gives those that are left to look for once ``write`` is published."""
-    left = []
+    left, deleted = [], list[str]()
     for rows in partial:
         if rows.table not in (None, write.name) or write.name in rows.searched:
             left.append(rows)
             continue
         if write.resource.write == "append" and write.has_stored_rows:
-            _delete(run, write, rows)
+            deleted += _delete(run, write, rows, deleted)
         left += [replace(rows, searched=[*rows.searched, write.name])] if rows.table is None else []
     return left
 
@@ -37,23 +37,26 @@ def cannot_tell(table: str, load_ids: Collection[str]) -> Refusal:
     return Refusal(cause, table=table, code="rows_without_load_id", remedies=remedies)
 
 
-def _delete(run: RunContext, write: TableWrite, partial: PartialRows) -> None:
+def _delete(run: RunContext, write: TableWrite, partial: PartialRows, deleted: list[str]) -> list[str]:
+    """Gives its load id if its rows go. ``deleted`` are the loads whose rows go already."""
     warehouse, table, rows = run.warehouse, write.chain.root.ref, write.stored([partial.load_id])
     sources = [rows.source(found) for found in reversed(rows.tables)] + (rows.orphans() if partial.has_orphans else [])
     has_load_id = partial.has_load_id and bool(rows.tables)
-    has_rows = any(map(warehouse.exists, sources)) if has_load_id else warehouse.inspect([table])[table].has_rows
+    others = f"CASE WHEN {write.stored(deleted).condition} THEN 0 ELSE 1 END = 1" if deleted else "1 = 1"
+    staying = [f"{warehouse.table(table)} WHERE {others}{warehouse.all_rows(table)}"]
+    has_rows = any(map(warehouse.exists, sources if has_load_id else staying))
     if not has_rows or DltTables(warehouse, write.package.client).completed([partial.load_id]):
-        return
+        return []
     sql, is_possible = tuple(f"DELETE FROM {source}" for source in sources), has_load_id and not rows.share_ids()
     is_unasked = partial.is_given_up and not partial.has_orphans
     if is_possible and (is_unasked or run.on_pending == "set_aside_and_delete"):
         log.warning("Deleting the rows of unfinished load %s with this publish: %s", partial.load_id, "; ".join(sql))
         write.first += sql
-    elif run.trusts:
-        return
-    elif not is_possible:
+        return [partial.load_id]
+    if run.trusts:
+        return []
+    if not is_possible:
         raise UnhealableError(cannot_tell(str(table), [partial.load_id]))
-    else:
-        cause = f"it holds rows of load {partial.load_id}, which never finished. Loading again would double rows."
-        remedies = [replace(advice.set_aside_and_delete(), sql=sql), advice.trust()]
-        raise UnhealableError(Refusal(cause, "", str(table), sql=sql, code="unfinished_rows", remedies=remedies))
+    cause = f"it holds rows of load {partial.load_id}, which never finished. Loading again would double rows."
+    remedies = [replace(advice.set_aside_and_delete(), sql=sql), advice.trust()]
+    raise UnhealableError(Refusal(cause, "", str(table), sql=sql, code="unfinished_rows", remedies=remedies))

@@ -1,0 +1,47 @@
+"""The stage is ours, so its rows are written in the fastest format that stores the values which dlt's default would."""
+
+from typing import Any
+
+from dlt import Pipeline
+from dlt.common.storages import FileStorage
+from dlt.pipeline.exceptions import PipelineStepFailed
+
+from airflow_dlt_lineage.healing.healer import is_interrupt
+from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
+from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED, NEW
+
+#: Of extracted files, which are compressed. Below this, importing pyarrow costs more than it saves.
+LEAST_BYTES = 50_000
+
+
+def normalize_in_bulk(pipeline: Pipeline, file_format: str | None) -> Any:
+    """dlt's ``NormalizeInfo``, or ``None`` if the packages are left for the default format.
+
+    A format that the user has named still wins. Parquet raises for a value that its column cannot hold. The default
+    format then takes over, so that such a value is healed, kept as a bad row or refused as in a small load.
+    """
+    files = list(working_dir.folder_of(pipeline).glob(f"{EXTRACTED}/*/{NEW}/*.typed-jsonl*"))
+    if not file_format or sum(path.stat().st_size for path in files) < LEAST_BYTES:
+        return None
+    if pipeline.staging or _cuts_times(pipeline) or any(map(_has_nul, files)):
+        return None
+    try:
+        with internals.preferring(pipeline, file_format):
+            return pipeline.normalize()
+    except PipelineStepFailed as error:
+        if is_interrupt(error.exception):
+            raise error.exception from None
+        return None
+
+
+def _has_nul(path: Path) -> bool:
+    """dlt's INSERT statements leave that character out, and Parquet would keep it."""
+    with FileStorage.open_zipsafe_ro(str(path), "rb") as lines:
+        return any(rb"\u0000" in line for line in lines)
+
+
+def _cuts_times(pipeline: Pipeline) -> bool:
+    """Parquet silently cuts a time to its column's precision."""
+    tables = (table for schema in pipeline.schemas.values() for table in schema.tables.values())
+    columns = (column for table in tables for column in table["columns"].values())
+    return any(c.get("data_type") in ("timestamp", "time") and c.get("precision") not in (None, 6) for c in columns)
