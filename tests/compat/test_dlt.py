@@ -6,7 +6,7 @@ from tests.support.sites import only
 
 @only("bigquery")
 def test_loads_heal_retry_and_refuse(site, bq, on_airflow, tmp_path):
-    bq.fail("load", r"_flaky\.orders__items$", message="Exceeded rate limits: too many table update operations")
+    bq.fail("load", r"_flaky\w*\.\w*orders__items$", message="Exceeded rate limits: too many table update operations")
 
     conf = {"dlt_remedy": {"name": "fill", "column": f"{site.dataset}_keys.orders.region", "value": "eu"}}
 

@@ -38,8 +38,9 @@ class Notifiers:
         outcome, started = report["outcome"], self._context["ti"].start_date
         of_heals = [notice for heal in report["heals"] for notice in heal.get("notices", ())]
         self._noticed([notice for notice in report["notices"] if notice not in of_heals], outcome)
-        with _harmless("A metric"):
-            compat.stats().timing(f"{_PREFIX}.duration", datetime.now(UTC) - started, tags=self._tags(outcome))
+        if started:  # Airflow 2's dag.test() sets none
+            with _harmless("A metric"):
+                compat.stats().timing(f"{_PREFIX}.duration", datetime.now(UTC) - started, tags=self._tags(outcome))
         for kind, count in Counter(refusal["code"] for refusal in report["refusals"]).items():
             self._count("refusals", outcome, count, kind=kind)
         self.status(report)
