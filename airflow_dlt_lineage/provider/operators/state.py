@@ -73,7 +73,7 @@ class TaskState:
         try:
             whole = Report.model_validate(ended)
             key = run_record.key(run_record.pipeline_id_of(task), run_record.result_of(whole))
-            value = run_record.record_of(whole, task).model_dump()
+            value = run_record.record_of(whole, task).model_dump(mode="json")
             if self._store is not None and compat.keeps_state_after_success():
                 self._store.set(key, value, retention=compat.never_expire())
             elif compat.CAN_SHOW_PAGE:

@@ -46,7 +46,7 @@ class RunRecord(BaseModel):
     cause: str = ""
     stale_after: float | None = None
     #: The ids of other runs that this one's success does not settle.
-    still_waiting: list[str] = []
+    still_waiting: tuple[str, ...] = ()
 
 
 def pipeline_id(*names: Any) -> str:
@@ -85,7 +85,7 @@ def record_of(report: Report, task: Any) -> RunRecord:
         rows=report.rows if report.pipeline else None,
         cursor=cursor[:_MAX_TEXT],
         cause="" if result_of(report) in SUCCESSES else wording.cause_in_a_line(report)[:_MAX_TEXT],
-        still_waiting=report.still_waiting,
+        still_waiting=tuple(report.still_waiting),
         stale_after=stale_after.total_seconds() if isinstance(stale_after, timedelta) else None,
     )
 

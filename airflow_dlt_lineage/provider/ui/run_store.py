@@ -24,7 +24,10 @@ def active_dags() -> list[str]:
 
 
 def tries(dag_ids: Collection[str]) -> list[Try]:
-    """For each task, pipeline and result, the latest few. Tasks that their DAG no longer has are left out."""
+    """For each task and pipeline: the latest few, the latest few that failed, and the latest of each result.
+
+    Tasks that their DAG no longer has are left out.
+    """
     values = _records()
     model, at = values.model, values.at
     alike = (model.dag_id, model.task_id, model.key)
@@ -32,15 +35,18 @@ def tries(dag_ids: Collection[str]) -> list[Try]:
     # Only the columns of the unique key are sorted, and the values of the few that are wanted are read afterwards.
     unique = {name: column for name, column in values.scope.items() if name not in ("dag_id", "run_id")}
     unique |= {"dag_run_id": model.dag_run_id, "key": model.key}
-    ranked = select(*(column.label(name) for name, column in unique.items()), place)
-    recent = ranked.where(_is_record(values), model.dag_id.in_(dag_ids)).subquery()
+    every = select(*(column.label(name) for name, column in unique.items()), model.dag_id, at.label("at"), place)
+    ranked = every.where(_is_record(values), model.dag_id.in_(dag_ids)).subquery()
+    of_pipeline = (ranked.c.dag_id, ranked.c.task_id, _pipeline_id(ranked.c.key))
+    overall = func.row_number().over(partition_by=of_pipeline, order_by=ranked.c.at.desc()).label("overall")
+    recent = select(ranked, overall).where(ranked.c.place <= RECENT).subquery()
     query = (
         select(*(column.label(name) for name, column in values.task.items()), model.key, model.value, at)
         .add_columns(TaskInstance.state)
         .select_from(recent)
         .join(model, and_(*(column == recent.c[name] for name, column in unique.items())))
-        .outerjoin(TaskInstance, and_(~_succeeded(values), airflow_db.is_instance_of(values.scope)))
-        .where(recent.c.place <= RECENT)
+        .outerjoin(TaskInstance, and_(~_succeeded(model.key), airflow_db.is_instance_of(values.scope)))
+        .where(or_(recent.c.overall <= RECENT, recent.c.place == 1, ~_succeeded(recent.c.key)))
     )
     with airflow_db.session() as db:
         rows = db.execute(query).all()
@@ -52,8 +58,8 @@ def first_times(dag_ids: Collection[str]) -> dict[tuple[str, str, str], tuple[da
     """By DAG, task and pipeline id: its first try, and its first since it last succeeded."""
     values = _records()
     model, at = values.model, values.at
-    pipeline = func.substr(model.key, len(PREFIX) + 1, _ID_LENGTH)
-    last = func.max(case((_succeeded(values), at))).over(partition_by=(model.dag_id, model.task_id, pipeline))
+    pipeline = _pipeline_id(model.key)
+    last = func.max(case((_succeeded(model.key), at))).over(partition_by=(model.dag_id, model.task_id, pipeline))
     every = select(model.dag_id, model.task_id, pipeline.label("pipeline"), at.label("at"), last.label("success"))
     t = every.where(_is_record(values), model.dag_id.in_(dag_ids)).subquery().c
     since = func.min(case((or_(t.success.is_(None), t.at > t.success), t.at)))
@@ -102,8 +108,12 @@ def _is_record(values: Values) -> Any:
     return values.model.key.startswith(PREFIX, autoescape=True)
 
 
-def _succeeded(values: Values) -> Any:
-    return or_(*(values.model.key.endswith(f".{result}", autoescape=True) for result in SUCCESSES))
+def _pipeline_id(key: Any) -> Any:
+    return func.substr(key, len(PREFIX) + 1, _ID_LENGTH)
+
+
+def _succeeded(key: Any) -> Any:
+    return or_(*(key.endswith(f".{result}", autoescape=True) for result in SUCCESSES))
 
 
 def _tasks_of_latest_runs(db: Any, dag_ids: Collection[str]) -> set[tuple[str, str]]:
