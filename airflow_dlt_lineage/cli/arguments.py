@@ -79,6 +79,10 @@ def parser() -> ArgumentParser:
     history.add_argument("--limit", type=whole_number, default=20, metavar="N", help="0 for all (default: 20)")
     history.add_argument("--sql", action="store_true", help="show the statements too")
 
+    replay = command("replay", "replay", "load the rows in _dlt_rejected_rows that now fit their tables")
+    _dataset_options(replay)
+    replay.add_argument("--table", metavar="NAME", help="only the rows of this root table")
+
     selftest = command("selftest", "selftest", "try each heal in scratch datasets of your warehouse, then remove them")
     _destination_options(selftest)
     selftest.add_argument("--package-store", type=a_name, metavar="URL", help="try this package store too")

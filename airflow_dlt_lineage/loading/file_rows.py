@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from io import TextIOWrapper
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,16 @@ class Unreadable(Exception):
     """The file's rows are made by a query, or are CSV in a dialect of the user's own."""
 
 
-def rows(path: Path, file_format: str, columns: Collection[str]) -> Generator[Row, None, None]:
+def rows(
+    path: Path, file_format: str, columns: Collection[str], limit: int | None = None
+) -> Generator[Row, None, None]:
     """Each row's values for ``columns``, less the NULLs. ``file_format`` is dlt's name of it."""
     if file_format not in _READERS:
         raise Unreadable(file_format)
-    for row in _READERS[file_format](path, columns):
+    found = (
+        _parquet(path, columns, limit) if limit and file_format == "parquet" else _READERS[file_format](path, columns)
+    )
+    for row in islice(found, limit):
         yield {name: value for name in columns if (value := row.get(name)) is not None}
 
 
@@ -79,6 +85,13 @@ def with_values(files: Iterable[tuple[Path, str]], columns: Collection[str]) -> 
     return set(columns) - unseen
 
 
+def chunks(path: Path) -> Iterator[bytes]:
+    """Whole lines, about a megabyte at a time, for a search that does not parse them."""
+    with FileStorage.open_zipsafe_ro(str(path), "rb") as file:
+        while chunk := file.read(2**20):
+            yield chunk + file.readline()
+
+
 def _lines(path: Path) -> Iterator[str]:
     with FileStorage.open_zipsafe_ro(str(path), "rb") as file:
         yield from TextIOWrapper(file, "utf-8", "replace", newline="\n")
@@ -88,11 +101,11 @@ def _jsonl(path: Path, columns: Collection[str]) -> Iterator[Row]:
     return (json.loads(line) for line in _lines(path) if line.strip())
 
 
-def _parquet(path: Path, columns: Collection[str]) -> Iterator[Row]:
+def _parquet(path: Path, columns: Collection[str], at_once: int = 8192) -> Iterator[Row]:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(8192, columns=[name for name in file.schema_arrow.names if name in columns]):
+        for batch in file.iter_batches(at_once, columns=[name for name in file.schema_arrow.names if name in columns]):
             filled = [name for name in batch.schema.names if batch[name].null_count < batch.num_rows]
             try:
                 yield from batch.select(filled).to_pylist() if filled else ()
@@ -104,7 +117,15 @@ def _insert_values(path: Path, columns: Collection[str]) -> Iterator[Row]:
     """dlt writes the columns' names on the first line, then VALUES, then a row a line."""
     lines = _lines(path)
     names = _names(next(lines, ""))
+    wanted = [name for name in names if name in columns]
+    parts = (
+        f"({_VALUE})" if name in columns else _VALUE for name in names[: names.index(wanted[-1]) + 1 if wanted else 0]
+    )
+    match = re.compile(rf"\({','.join(parts)}[,)]").match
     for line in (line for line in lines if line.startswith("(")):
+        if found := match(line):
+            yield dict(zip(wanted, map(_literal, found.groups()), strict=True))
+            continue
         values, depth = [""], 0
         for piece in _PIECE.findall(line.strip().rstrip(",;")[1:-1]):
             depth += (piece == "(") - (piece == ")")

@@ -356,7 +356,8 @@ class Runner:
                 new_state.keep_on_worker(run, self._state, (), working_dir.read_state(run.folder.path)["_local"])
 
     def _judge(self, waiting: WaitingBatch) -> NullJudge:
-        return NullJudge(self._run.policy, self._extraction.declarations, waiting.batch.declared_late)
+        declarations, late = self._extraction.declarations, waiting.batch.declared_late
+        return NullJudge(self._run.policy, declarations, late, add_finding=waiting.add_finding)
 
     def _final(self, error: Exception) -> Exception:
         """A refusal, which this records, or an error that a retry may get past."""

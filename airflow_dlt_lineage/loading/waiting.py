@@ -4,13 +4,14 @@ import logging
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from dlt.common.exceptions import DltException
 
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.checks.suspects import Suspects
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
 from airflow_dlt_lineage.loading.dlt_tables import DltTables
@@ -19,7 +20,7 @@ from airflow_dlt_lineage.loading.restore.state import PublishedState
 from airflow_dlt_lineage.loading.stage.stage import Stage
 from airflow_dlt_lineage.loading.stage.staging import drop_stage
 from airflow_dlt_lineage.runs import package_store, partial_rows
-from airflow_dlt_lineage.runs.batch import Batch
+from airflow_dlt_lineage.runs.batch import Batch, Finding
 from airflow_dlt_lineage.runs.package_store import PackageStore
 from airflow_dlt_lineage.runs.partial_rows import PartialRows
 from airflow_dlt_lineage.runs.run_record import Event, RunRecord
@@ -49,11 +50,15 @@ class WaitingBatch:
     is_resumed: bool = True
     #: Why this run could not publish it.
     refusal: UnhealableError | None = None
+    suspects: Suspects = field(default_factory=Suspects)
 
     def describe(self, batch: Batch) -> None:
         (part := self.path / f"{_DESCRIPTION}.part").write_text(batch.to_json(), encoding="utf-8")
         part.replace(self.path / _DESCRIPTION)
         self.batch = batch
+
+    def add_finding(self, finding: Finding) -> None:
+        self.describe(replace(self.batch, findings=[*self.batch.findings, finding]))
 
     def keep_here(self, run: RunContext) -> None:
         """Moves a new batch from its scratch folder to where later runs look."""

@@ -22,6 +22,11 @@ class NoticeKind(StrEnum):
     OLDER_INTERVAL = auto()
     SHARED_CURSOR = auto()
     TENANT_OVERWRITTEN = auto()
+    FOLDED_NAMES = auto()
+    TABLE_SHRANK = auto()
+    NEW_COLUMN = auto()
+    COLUMN_STOPPED = auto()
+    REJECTED_ROWS = auto()
 
 
 @dataclass(frozen=True)

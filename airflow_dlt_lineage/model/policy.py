@@ -18,7 +18,18 @@ PLANNED = ("fill", "rename", "convert", "widen", "raise_limit", "recreate")
 ON_PENDING = ("set_aside", "set_aside_and_delete", "trust")
 OnPending = Literal["finish", "set_aside", "set_aside_and_delete", "trust"]
 OnRerun = Literal["replace", "append", "skip"]
-REMEDIES = (*PLANNED, "relax", "allow", "replace_rows", "add_rows", "only_mine", "all_rows", *ON_PENDING, "refresh")
+REMEDIES = (
+    *PLANNED,
+    "relax",
+    "allow",
+    "quarantine",
+    "replace_rows",
+    "add_rows",
+    "only_mine",
+    "all_rows",
+    *ON_PENDING,
+    "refresh",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +56,10 @@ class HealPolicy:
         them, or ``"skip"`` the rerun. By default they are replaced if each of them comes again, and otherwise we ask.
     :param replace_scope: what a replace or a refresh removes from a table that others load too: ``"mine"`` or
         ``"all"``. By default a tenant removes its own rows, and we ask if there are rows of another pipeline.
+    :param bad_rows: ``"refuse"`` the table of a row that cannot be stored as it is, or ``"quarantine"`` that row in
+        ``_dlt_rejected_rows`` and load the rest.
+    :param max_bad_rows: how many rows of one table a load may quarantine. With more, the table is refused.
+    :param allow_future_cursors: let a row move a time cursor over a day into the future.
     :param keep_retrying: kinds of error, as ``classify`` names them, that keep their retries although they look
         hopeless: ``["not_found"]`` for a table that arrives late.
     """
@@ -67,6 +82,9 @@ class HealPolicy:
     isolate_tables: bool = True
     on_rerun: OnRerun | None = None
     replace_scope: Literal["mine", "all"] | None = None
+    bad_rows: Literal["refuse", "quarantine"] = "refuse"
+    max_bad_rows: int = 100
+    allow_future_cursors: bool = False
     keep_retrying: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -76,6 +94,10 @@ class HealPolicy:
         self._require("on_rerun", self.on_rerun in (None, *get_args(OnRerun)), "'replace', 'append', 'skip' or None")
         self._require("replace_scope", self.replace_scope in (None, "mine", "all"), "'mine', 'all' or None")
         self._require("max_heals", type(self.max_heals) is int and self.max_heals >= 0, "a whole number, 0 or more")
+        self._require("bad_rows", self.bad_rows in ("refuse", "quarantine"), "'refuse' or 'quarantine'")
+        most = self.max_bad_rows
+        self._require("max_bad_rows", type(most) is int and most >= 0, "a whole number, 0 or more")
+        self._require("allow_future_cursors", isinstance(self.allow_future_cursors, bool), "True or False")
         self._require("max_wait_seconds", _is_amount(self.max_wait_seconds), "a number, 0 or more")
         limit = self.max_backfill_bytes
         self._require("max_backfill_bytes", limit is None or _is_amount(limit), "a number of bytes, or None")

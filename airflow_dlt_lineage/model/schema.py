@@ -57,6 +57,8 @@ class Abilities:
     widens_for_free: bool = False
     #: Whether column names that differ only in case are one name, although the loader tells them apart.
     ignores_column_case: bool = False
+    #: Whether an INSERT converts a number or a time to its column's type, even if that rounds it.
+    casts_on_insert: bool = True
     #: How many tables may be altered at once.
     concurrency: int = 1
     #: Only one process can have the database open, so runs on other machines need no lease to keep them out.

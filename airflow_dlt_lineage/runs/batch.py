@@ -100,6 +100,18 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Something that only the extraction or the normalizing could see, for the checks before a publish."""
+
+    kind: Literal["remembered", "future_cursor", "folded_names", "null"]
+    source: str
+    table: str
+    #: The setting, the resource or the column.
+    name: str
+    value: str = ""
+
+
+@dataclass(frozen=True)
 class Batch:
     #: Its first load id, which tells when it was extracted, by the warehouse's clock.
     id: str
@@ -128,6 +140,7 @@ class Batch:
     declared_late: dict[str, list[str]] = field(default_factory=dict)
     #: What its loads had written before it was staged, and its files no longer hold.
     partial_rows: list[PartialRows] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
     @property
     def load_ids(self) -> list[str]:

@@ -216,6 +216,29 @@ class Warehouse(ABC):
         """Whether ``SELECT … FROM <source>`` has a row."""
         return bool(self.query(f"SELECT 1 FROM {source} LIMIT 1"))
 
+    def first_row(self, select: str) -> list[Sequence[Any]]:
+        """Any one row of a query, in a list."""
+        return self.query(f"{select} LIMIT 1")
+
+    def length(self, text: str) -> str:
+        """As a column's limit counts it, with trailing spaces."""
+        return f"LENGTH({text})"
+
+    def row_count(self, ref: TableRef) -> int:
+        return self.count(ref)
+
+    def check_constraints(self, ref: TableRef) -> list[tuple[str, str, list[str]]]:
+        """The name, the expression and the columns of each."""
+        return []
+
+    def restricts_readers(self, ref: TableRef) -> bool:
+        """Whether it hides rows or columns from someone who could read a table that ``create_private`` makes."""
+        return False
+
+    def create_private(self, ref: TableRef, columns: Mapping[str, type]) -> None:
+        """A table of ours for users' rows, unless it exists. Where that can be had, only its owner reads them."""
+        self.create_own_table(ref, columns)
+
     def render(self, plan: Plan) -> Plan:
         tables = {ref: position for position, ref in enumerate(dict.fromkeys(c.table for c in plan.changes))}
         groups: dict[tuple[int, ...], list[Change]] = {}

@@ -80,6 +80,14 @@ class DuckDb(AltersUsing, destination="duckdb"):
         )
         return sorted(row[0] for row in rows)
 
+    def check_constraints(self, ref: TableRef) -> list[tuple[str, str, list[str]]]:
+        rows = self.query(
+            "SELECT constraint_name, expression, list_distinct(constraint_column_names) FROM duckdb_constraints() "
+            f"WHERE database_name = current_database() AND lower(schema_name) = lower({self.literal(ref.dataset)}) "
+            f"AND lower(table_name) = lower({self.literal(ref.name)}) AND constraint_type = 'CHECK' ORDER BY 1"
+        )
+        return [(name, expression, columns) for name, expression, columns in rows]
+
     def run(self, step: Step) -> list[Outcome]:
         fill = step.changes[0]
         if not isinstance(fill, Backfill) or not fill.lookup:

@@ -1,9 +1,9 @@
 """SQL Server, through pyodbc."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from airflow_dlt_lineage.model.changes import Change, Convert, Rename, Widen
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
@@ -104,6 +104,27 @@ class SqlServer(DbApiWarehouse, destination="mssql"):
 
     def exists(self, source: str) -> bool:
         return bool(self.query(f"SELECT TOP 1 1 FROM {source}"))
+
+    def first_row(self, select: str) -> list[Sequence[Any]]:
+        return self.query(f"SELECT TOP 1 * FROM ({select}) AS q")
+
+    def length(self, text: str) -> str:
+        return f"DATALENGTH({text}) / 2"  # LEN leaves out trailing spaces
+
+    def check_constraints(self, ref: TableRef) -> list[tuple[str, str, list[str]]]:
+        table = f"OBJECT_ID({self.literal(self.table(ref))})"
+        names = [name for (name,) in self.query(f"SELECT name FROM sys.columns WHERE object_id = {table}")]
+        sql = f"SELECT name, definition FROM sys.check_constraints WHERE parent_object_id = {table} AND is_disabled = 0"
+        return [(name, text, [n for n in names if self.quote(n) in text]) for name, text in self.query(sql)]
+
+    def restricts_readers(self, ref: TableRef) -> bool:
+        table = f"OBJECT_ID({self.literal(self.table(ref))})"
+        sources = (
+            f"sys.masked_columns WHERE object_id = {table} AND is_masked = 1",
+            f"sys.security_predicates WHERE target_object_id = {table}",
+            f"sys.database_permissions WHERE class = 1 AND major_id = {table} AND state = 'D'",
+        )
+        return any(map(self.exists, sources))
 
     def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
         columns = ", ".join(f"{self.quote(column)} {sql} NULL" for column, sql in types.items())

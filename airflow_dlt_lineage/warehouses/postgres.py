@@ -1,6 +1,6 @@
 """PostgreSQL, through psycopg2."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from airflow_dlt_lineage.model.changes import Change, Convert, Fill, Rename, Widen
 from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
@@ -48,6 +48,19 @@ class Postgres(AltersUsing, destination="postgres"):
     def create_private_table(self, ref: TableRef, definitions: str) -> list[str]:
         """With no policy, only its owner sees rows, whatever default privileges or ``pg_read_all_data`` grant."""
         return [f"{self.create_sql(ref, definitions)}; ALTER TABLE {self.table(ref)} ENABLE ROW LEVEL SECURITY"]
+
+    def create_private(self, ref: TableRef, columns: Mapping[str, type]) -> None:
+        if not self.describe([ref]):
+            definitions = ", ".join(f"{self.quote(name)} {self.sql_types[kind]}" for name, kind in columns.items())
+            self.alter_if(None, self.create_private_table(ref, definitions))
+
+    def check_constraints(self, ref: TableRef) -> list[tuple[str, str, list[str]]]:
+        rows = self.query(
+            "SELECT conname, pg_get_expr(conbin, conrelid), ARRAY(SELECT CAST(attname AS text) FROM pg_attribute "
+            "WHERE attrelid = conrelid AND attnum = ANY(conkey)) FROM pg_constraint "
+            f"WHERE contype = 'c' AND conrelid = to_regclass({self.literal(self.table(ref))}) ORDER BY 1"
+        )
+        return [(name, expression, columns) for name, expression, columns in rows]
 
     def empty(self, refs: Sequence[TableRef]) -> list[str]:
         """TRUNCATE makes readers wait, and shows an older snapshot no rows at all.

@@ -80,6 +80,12 @@ class Types:
     def decimal(self, whole: int, scale: int, live: DataType) -> str | None:
         return f"DECIMAL({whole + scale},{scale})" if whole + scale <= self.max_decimal_digits else None
 
+    def roomier_decimal(self, live: DataType) -> str:
+        """For a stage: one that holds more, and whose values can be inserted into ``live`` with no cast."""
+        if self.max_decimal_digits > 38 or live.size is None or live.scale is None:
+            return "NUMERIC"
+        return f"DECIMAL(38,{max(live.scale, min(9, 38 - live.size))})"
+
     def timestamp(self, like: DataType) -> str | None:
         return f"TIMESTAMP({like.scale}) {'WITH' if like.zoned else 'WITHOUT'} TIME ZONE"
 

@@ -9,6 +9,7 @@ from dlt.destinations.job_client_impl import SqlJobClientBase
 from dlt.destinations.sql_client import SqlClientBase
 from dlt.extract.extract import Extract
 from dlt.extract.extractors import Extractor
+from dlt.extract.incremental import Incremental
 from dlt.extract.items_transform import LimitItem
 from dlt.load import Load
 
@@ -33,6 +34,8 @@ _USED: dict[type, list[str]] = {
     ],
     Extract: ["_extract_single_source load_id source max_parallel_items workers"],
     Extractor: ["write_items resource items meta", "_write_item table_name resource_name", "_import_item table_name"],
+    Incremental: ["bind pipe", "_make_or_get_transformer"],
+    dlt.Schema: ["_infer_hint", "update_table merge_compound_props"],
     LimitItem: ["__init__ max_items max_time count_rows", "bind pipe"],
     Load: ["RUNNING"],
     LoadStorage: ["STORAGE_VERSION"],

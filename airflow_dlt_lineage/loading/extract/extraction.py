@@ -42,6 +42,12 @@ class Extraction:
             self.source_error = error
             raise
 
+    @property
+    def has_own_schemas(self) -> bool:
+        """Whether the user built a source or gave a schema. Otherwise dlt starts from a copy of the pipeline's."""
+        items = self.data if isinstance(self.data, list | tuple) else [self.data]
+        return bool(self._hints.get("schema")) or any(isinstance(item, DltSource) for item in items)
+
     def declarations(self) -> dict[str, Declaration]:
         if self._declarations is None:
             sources = [] if self.data is None else internals.as_sources(self._pipeline, self.data, self._hints)

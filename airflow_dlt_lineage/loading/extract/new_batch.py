@@ -10,6 +10,7 @@ from typing import Any
 from dlt.extract import DltSource
 
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.checks.extraction import ExtractionChecks
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals, interval, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
@@ -67,7 +68,9 @@ def extract_batch(
     working_dir.copy_state(run.folder.path, path := cleanup.enter_context(run.folder.scratch()))
     start = stored_state.parts_of(working_dir.read_state(path))
     with working_dir.working_in(pipeline, path):
-        sources = extraction.extract(run.policy, hooks).sources
+        checks = ExtractionChecks(pipeline, run.policy, run.warehouse.now(), extraction.has_own_schemas)
+        with checks.watching():
+            sources = extraction.extract(run.policy, hooks).sources
         default_schema = internals.default_schema_of(pipeline)
         if not (load_ids := [i for i in working_dir.load_ids(path) if working_dir.has_work(path, i)]):
             pipeline.normalize()
@@ -106,6 +109,7 @@ def extract_batch(
         versions_seen=dict(versions_seen),
         replaces_set_aside=run.on_pending.startswith("set_aside"),
         declared_late=extraction.declared_late,
+        findings=checks.findings(path, load_ids),
     )
     if batch.refresh and interval.is_bound_to_interval() and any(_empties(path / EXTRACTED / i) for i in load_ids):
         cause = "This refresh would empty the tables and load only this run's data interval into them."

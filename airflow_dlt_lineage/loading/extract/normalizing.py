@@ -74,7 +74,7 @@ def _relax(pipeline: Pipeline, failure: Failure, load_id: str, judge: NullJudge)
     roots = {job.job_file_info.table_name for job in info.jobs["new_jobs"]} - set(schema.dlt_table_names())
     loading = [name for names in schemas.chain_tables(schema, roots).values() for name in names]
     table, diagnosis = failure.table or failure.diagnosis.table, failure.diagnosis
-    columns = judge.to_relax(
+    columns = judge.to_normalize(
         schema, loading, [table] if table in loading else loading, diagnosis.column, diagnosis.message
     )
     if schemas.make_nullable(schema, columns):

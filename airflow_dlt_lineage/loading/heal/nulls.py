@@ -1,18 +1,21 @@
 """Decides about a NULL in a column that dlt's own schema calls NOT NULL."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dlt import Schema
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading import schemas
+from airflow_dlt_lineage.loading.checks.suspects import Suspects
 from airflow_dlt_lineage.loading.extract.declared import Declaration
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.schema import Role
 from airflow_dlt_lineage.planning import remedies
 from airflow_dlt_lineage.planning.columns import forbidden_relaxation, null_key_refusal
+from airflow_dlt_lineage.runs.batch import Finding
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,38 @@ class NullJudge:
     policy: HealPolicy
     declarations: Callable[[], Mapping[str, Declaration]]
     declared_late: Mapping[str, Sequence[str]]
+    #: NULLs that are refused already, and left to the checks on the stage, which count them or leave them out.
+    suspects: Suspects = field(default_factory=Suspects)
+    findings: Sequence[Finding] = ()
+    #: Adds one to the batch. Without it, a NULL that dlt meets while it normalizes is refused there.
+    add_finding: Callable[[Finding], None] | None = None
+
+    def to_normalize(
+        self, schema: Schema, loading: Collection[str], suspects: Collection[str], column: str | None, trigger: str
+    ) -> list[tuple[str, str]]:
+        """As ``to_relax``. A NULL to refuse also goes on, to a stage where its row can be counted or left out."""
+        try:
+            return self.to_relax(schema, loading, suspects, column, trigger)
+        except UnhealableError as error:
+            table, name = error.table or "", error.column or ""
+            roles = schemas.roles_of(schema, schema.tables[table]["columns"][name])
+            if not self.add_finding or len(error.refusals) > 1 or roles - {Role.PRIMARY_KEY, Role.MERGE_KEY}:
+                raise
+            self.add_finding(Finding("null", schema.name, table, name))
+            return [(table, name)]
+
+    def require_again(self, schema: Schema) -> bool:
+        """Takes back what ``to_normalize`` allowed. Says whether that changed the schema."""
+        found = [schema.tables[t]["columns"][c] for t, c in self.let_through(schema) if t in schema.tables]
+        for column in found:
+            column["nullable"] = False
+        return bool(found)
+
+    def let_through(self, schema: Schema) -> list[tuple[str, str]]:
+        """The tables and columns whose NULLs dlt would not have normalized."""
+        return [
+            (found.table, found.name) for found in self.findings if (found.kind, found.source) == ("null", schema.name)
+        ]
 
     def to_relax(
         self,

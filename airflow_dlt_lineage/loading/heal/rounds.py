@@ -184,13 +184,15 @@ class Repairs:
             return chain.root.ref in unchecked or self._checked.has_nullable_key(chain)
 
         broken = list(broken_not_nulls(package, self._policy, may_accept_null_key))
+        known = [pair for pair in judge.let_through(package.schema) if pair[0] in package.with_files] if judge else []
+        broken = [p for p in dict.fromkeys(broken + known) if not (judge and judge.suspects.has_null(*p))]
         live = self._target.warehouse.inspect(package.ref(table) for table, _ in broken) if broken else {}
         relaxed = set()
         for table, name in broken:
             ref, chain = package.ref(table), package.chains[schemas.root_of(package.schema, table)]
             found = live[ref].column(name) if ref in live else None
             is_key = ref == chain.root.ref and any(key.name.casefold() == name.casefold() for key in merge_keys(chain))
-            if found and not is_key and (found.nullable or found.has_default):
+            if found and not is_key and (table, name) not in known and (found.nullable or found.has_default):
                 continue
             if roles := schemas.roles_of(package.schema, package.schema.tables[table]["columns"][name]):
                 raise UnhealableError(null_key_refusal(str(ref), name, roles, package.schema.tables[table]["columns"]))

@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.healing.history import History
-from airflow_dlt_lineage.loading.dlt_compat.resource_hints import hints_of
 from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.notices.drift import TableDrift
+from airflow_dlt_lineage.loading.notices.filled_columns import FilledColumns
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.advice import left_to_its_task
 from airflow_dlt_lineage.model.attempt import Limits
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
-from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.schema import Write
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.schema import variants_of
 from airflow_dlt_lineage.planning.notices import refusals_of
 from airflow_dlt_lineage.runs.notes import Notes
 
@@ -50,6 +50,8 @@ class Watch:
         self._waiting: dict[Notice, str] = {}
         #: The ones that no change of schema marks as told.
         self._to_remember: set[Notice] = set()
+        self._filled = FilledColumns(notes)
+        self._once_loaded: list[Callable[[], None]] = []
         self.told: tuple[Notice, ...] = ()
 
     @property
@@ -59,11 +61,11 @@ class Watch:
     def look_at(self, packages: Sequence[Package], *, schema_is_new: bool) -> None:
         """Call before anything is altered or loaded. The warehouse is asked only if ``schema_is_new``."""
         for package in packages:
-            found = self._untold(list(self._kept_as_scd2(package, may_be_resumed=schema_is_new)))
+            found = list(self._later_variants(package))
             for table in self._tables(package) if schema_is_new else ():
-                found += [*table.variants(), *self._untold(list(table.renames())), *table.nulls_in_old_rows()]
+                found += [*table.variants(), *self.untold(list(table.renames())), *table.nulls_in_old_rows()]
                 found += table.ignored_layouts() if self._target.kind == "bigquery" else ()
-            self.add(found, package.load_id)
+            self.add([*dict.fromkeys(found), *self._stopped_columns(package, found)], package.load_id)
 
     def add(self, notices: Sequence[Notice], load_id: str) -> None:
         """Keeps them until the load is complete, or refuses it if the policy fails on one."""
@@ -80,12 +82,14 @@ class Watch:
         waiting, self._waiting = self._waiting, {}
         for load_id in dict.fromkeys(waiting.values()):
             self._tell([notice for notice in waiting if waiting[notice] == load_id], load_id)
+        while self._once_loaded:
+            self._once_loaded.pop()()
         if keys := [_key(notice) for notice in waiting if notice in self._to_remember]:
             self._remember(told=[*self._note.get("told", ()), *keys])
 
     def forget(self) -> None:
         """Call when the packages that were looked at are not published."""
-        self._waiting = {}
+        self._waiting, self._once_loaded = {}, []
 
     def _refuse(self, notices: Sequence[Notice]) -> None:
         if self.limits and refusals_of(notices, self.limits["fail_on"]):
@@ -118,26 +122,30 @@ class Watch:
                 break
         return found
 
-    def _kept_as_scd2(self, package: Package, *, may_be_resumed: bool) -> Iterator[Notice]:
-        """Only the extraction shows what a resource asks for, so that is noted for a try that resumes its package."""
-        roots = [root for root, chain in package.chains.items() if chain.write is Write.SCD2]
-        if not roots:
-            return
-        if (hints := hints_of(self._pipeline, package.load_id)) is not None:
-            resources = {root: package.schema.tables[root].get("resource") or root for root in roots}
-            roots = [root for root in roots if _is_plain_merge(hints.get(resources[root], {}))]
-            if any(_key(self._scd2_notice(package, root)) not in self._note.get("told", ()) for root in roots):
-                self._remember(scd2=self._note.get("scd2", {}) | dict.fromkeys(roots, package.load_id))
-        else:
-            roots = [r for r in roots if may_be_resumed and self._note.get("scd2", {}).get(r) == package.load_id]
-        yield from (self._scd2_notice(package, root) for root in roots)
+    def _later_variants(self, package: Package) -> Iterator[Notice]:
+        """A variant column is told of once. Only ``fail_on`` has the files searched for its later values."""
+        if NoticeKind.VARIANT_COLUMN in (*self._policy.fail_on, *(self.limits["fail_on"] if self.limits else ())):
+            for name in (name for names in package.tables.values() for name in names if package.files(name)):
+                yield from TableDrift(package, self._target.warehouse, self._policy, name, {}).variants()
 
-    def _scd2_notice(self, package: Package, root: str) -> Notice:
-        text = "the resource no longer asks for scd2, but dlt remembers that strategy and goes on adding versions."
-        way_out = 'Name the strategy that you want in write_disposition={"disposition": "merge", "strategy": …}.'
-        return Notice(NoticeKind.HINT_IGNORED, str(package.ref(root)), None, f"{text} {way_out}", way_out)
+    def _stopped_columns(self, package: Package, others: Sequence[Notice]) -> Iterator[Notice]:
+        """Not those that another notice, or a rename, explains."""
+        explained = {(notice.table, notice.column) for notice in others}
+        for name in (name for names in package.tables.values() for name in names if package.files(name)):
+            ref, columns = package.ref(name), package.schema.tables[name]["columns"]
+            for column in self._filled.stopped(package, name):
+                self._once_loaded.append(partial(self._filled.forget, package, name, column))
+                is_explained = (str(ref), column) in explained or variants_of(column, columns)
+                if not (is_explained or names_column(self._policy.rename_columns, ref, column)):
+                    way_out = (
+                        "If the source has dropped it, change the queries that read it. If that is a mistake, correct "
+                        'the source and run this resource once with refresh="drop_resources".'
+                    )
+                    text = f"{column} is empty in this load, and earlier loads filled it. {way_out}"
+                    yield Notice(NoticeKind.COLUMN_STOPPED, str(ref), column, text, way_out)
 
-    def _untold(self, notices: list[Notice]) -> list[Notice]:
+    def untold(self, notices: list[Notice]) -> list[Notice]:
+        """Those that no earlier run has told."""
         self._to_remember.update(notices)
         return [notice for notice in notices if _key(notice) not in self._note.get("told", ())]
 
@@ -149,11 +157,6 @@ class Watch:
         self._note.update(entries)
         if self._notes:
             self._notes.write(_NOTE, self._note)
-
-
-def _is_plain_merge(hints: dict[str, Any]) -> bool:
-    given = hints.get("write_disposition")
-    return given == "merge" or (isinstance(given, dict) and given["disposition"] == "merge" and "strategy" not in given)
 
 
 def _key(notice: Notice) -> str:

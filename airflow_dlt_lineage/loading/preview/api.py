@@ -15,8 +15,8 @@ from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
 from airflow_dlt_lineage.loading.dlt_compat.interval import unbound_incremental
 from airflow_dlt_lineage.loading.dlt_compat.source_parts import iterators_in
-from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.extract.held_back import failed_resources
+from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.extract.new_batch import extract_batch
 from airflow_dlt_lineage.loading.extract.normalizing import normalize
 from airflow_dlt_lineage.loading.extract.reruns import Rerun

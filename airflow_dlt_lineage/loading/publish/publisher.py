@@ -75,7 +75,8 @@ def packages_of(run: RunContext, waiting: WaitingBatch, resources: Sequence[Reso
 
 class Publisher:
     def __init__(self, run: RunContext, waiting: WaitingBatch, judge: NullJudge, published: PublishedState) -> None:
-        self._run, self._waiting, self._judge, self._published = run, waiting, judge, published
+        self._run, self._waiting, self._published = run, waiting, published
+        self._judge = replace(judge, suspects=waiting.suspects, findings=waiting.batch.findings)
         self._info: Any = None
         #: The root of each table in hand, by its case-folded name.
         self._roots: dict[str, str] = {}
@@ -98,6 +99,8 @@ class Publisher:
                     run.repairs.notices.forget()
                     if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
                         raise
+                    if self._waiting.suspects.add(error):
+                        continue
                     held.append(error)
                     refused = self._refused(error, resources)
                     if not any(r.tables for r in resources if r.key not in refused):
@@ -120,6 +123,8 @@ class Publisher:
         packages = packages_of(run, waiting, resources)
         self._roots = {n.casefold(): root for p in packages for root, names in p.tables.items() for n in names}
         self._roots |= {root.casefold(): root for p in packages for root in (*p.dropped, *p.truncated)}
+        for package in packages:
+            package.edit_schema(self._judge.require_again)
         check_size(packages)
         shared_tables.limit_to_own_rows(run, packages)
         run.repairs.before_load(packages, resumed=waiting.is_resumed, judge=self._judge)

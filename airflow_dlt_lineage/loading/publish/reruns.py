@@ -57,10 +57,11 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
             _differences(write, old, table, _business_columns(write, table)) != (0, 0) for table in write.chain.tables
         ):
             raise UnhealableError(_ask(batch, write, old, count, "rows_differ", "they are not the same rows"))
-        log.info("%s: the rerun gave the same %d rows, so nothing changes.", write.name, count)
-        write.is_skipped = True
-        return
-    if choice is None:
+        if not write.changes_rejected_rows:
+            log.info("%s: the rerun gave the same %d rows, so nothing changes.", write.name, count)
+            write.is_skipped = True
+            return
+    elif choice is None:
         columns = _identifying_columns(write)
         if missing := _differences(write, old, write.chain.root, columns)[0]:
             how = f"by {' and '.join(columns)}" if columns else "by count"
@@ -125,6 +126,8 @@ def _differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: 
     warehouse, staged = write.warehouse, write.stage_of(table)
     sides = [(old.source(table), write.live[table.ref], 1)] if table in old.tables else []
     sides += [(f"{warehouse.table(staged)} WHERE 1 = 1", write.live[staged], -1)] if staged else []
+    if staged and write.bad_rows and table in write.bad_rows.tables:
+        sides.append((write.bad_rows.source(table), write.live[staged], 1))
     if not sides:
         return 0, 0
     selects = (

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from airflow_dlt_lineage.loading.checks.compound_keys import comparing_columns
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.stage.stage import Stage
 from airflow_dlt_lineage.model.schema import Chain, LiveTable, Role, TableRef, WantedTable, Write
@@ -38,6 +39,9 @@ class TableWrite:
     #: None of the stage's rows are written.
     is_skipped: bool = False
     replaced_rows: int = 0
+    #: Staged rows that go to the table of rejected rows instead.
+    bad_rows: LoadRows | None = None
+    changes_rejected_rows: bool = False
 
     @property
     def resource(self) -> Resource:
@@ -84,7 +88,7 @@ class TableWrite:
     def changed_tables(self) -> int:
         """At most, for a warehouse that limits them."""
         stamps_stage = bool(self.stamped_column and self.chain.write.merges)
-        return len(self.chain.tables) * (1 + self.changes_stage) + stamps_stage
+        return len(self.chain.tables) * (1 + self.changes_stage) + stamps_stage + self.changes_rejected_rows
 
     def _insert(self) -> Iterator[str]:
         warehouse = self.warehouse
@@ -115,8 +119,10 @@ class TableWrite:
             tables[0]["columns"] = {column: {"name": column, "data_type": "text"}} | tables[0]["columns"]
             staged = warehouse.table(self.stage.ref(self.package.load_id, self.name))
             yield f"UPDATE {staged} SET {warehouse.quote(column)} = {warehouse.literal(self.load_id)} WHERE 1 = 1"
+        stage = self.stage.ref(self.package.load_id, self.name)
+        with_exact_keys = comparing_columns(warehouse, client, self.chain, tables[0], stage)
         for job in client.create_table_chain_completed_followup_jobs(tables, []):
             path = Path(job.new_file_path())
             statements = path.read_text(encoding="utf-8").split("\n")
             path.unlink()
-            yield from filter(str.strip, statements)
+            yield from map(with_exact_keys, filter(str.strip, statements))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from airflow_dlt_lineage.errors import UnhealableError
+from airflow_dlt_lineage.loading.checks.stage_checks import StageChecks
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import stage_step
 from airflow_dlt_lineage.loading.dlt_tables import DltTables
@@ -15,7 +16,7 @@ from airflow_dlt_lineage.loading.waiting import WaitingBatch
 from airflow_dlt_lineage.model.policy import names_column
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import Role, TableRef
-from airflow_dlt_lineage.runs import partial_rows, status
+from airflow_dlt_lineage.runs import partial_rows, rejected_rows, status
 from airflow_dlt_lineage.runs.batch import Resource
 from airflow_dlt_lineage.runs.run_record import WITH_ROWS, Event
 
@@ -41,7 +42,7 @@ class Writes:
         self.live = run.warehouse.describe(ref for package in packages for ref in self._refs(package))
         self.all = [write for package in packages for write in self._writes_of(package)]
         self.partial_rows_left = partial_rows.noted(run.records)
-        self._decide()
+        self._decide(waiting)
 
     def of(self, package: Package) -> list[TableWrite]:
         return [write for write in self.all if write.package is package]
@@ -61,6 +62,7 @@ class Writes:
             yield from DltTables(self._run.warehouse, client).refs
         for chain in package.chains.values():
             yield from chain.refs
+        yield rejected_rows.table_beside(package.ref("_"))
         for tables in (*package.dropped.values(), *package.truncated.values()):
             yield from (package.ref(table["name"]) for table in tables)
         yield from map(package.ref, package.emptied_in_part)
@@ -114,18 +116,22 @@ class Writes:
             changed.append(table.ref)
         self.live |= warehouse.describe(changed)
 
-    def _decide(self) -> None:
+    def _decide(self, waiting: WaitingBatch) -> None:
         run, batch, refusals = self._run, self._batch, list[Refusal]()
         appends = any(write.resource.write == "append" and write.has_stored_rows for write in self.all)
         earlier = reruns.same_work(run, batch) if appends else []
         later = status.later_loads(batch, run.records.since(batch))
-        for write in (write for write in self.all if write.name not in self.written):
+        unwritten = [write for write in self.all if write.name not in self.written]
+        checks = StageChecks(run, waiting, unwritten)
+        for write in unwritten:
             try:
+                checks.before(write)
                 self.partial_rows_left = delete_partial_rows(run, write, self.partial_rows_left)
                 reruns.replace_earlier_rows(run, batch, write, earlier)
                 skipped = later_loads.keep_newer_rows(run, batch, write, later)
                 notices = [*filter(None, [skipped]), *shared_tables.overwritten_tenants(run, write)]
                 run.repairs.notices.add(notices, write.load_id)
+                checks.after(write)
             except UnhealableError as error:
                 refusals += error.refusals
         if refusals:

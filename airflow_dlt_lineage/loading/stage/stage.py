@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from airflow_dlt_lineage.loading.checks.long_decimals import LongDecimals
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import NORMALIZED, PACKAGE_SCHEMA, PACKAGE_STATE, STATE
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
@@ -27,6 +28,7 @@ class Stage:
     resources: list[str] = field(default_factory=list)
     #: What the batch's files showed, for a worker that lacks them.
     notices: list[Notice] = field(default_factory=list)
+    long_decimals: list[LongDecimals] = field(default_factory=list)
     #: The batch's folder, without its files of rows.
     documents: dict[str, str] = field(default_factory=dict)
 
@@ -51,6 +53,7 @@ class Stage:
             "tables": self.tables,
             "resources": self.resources,
             "notices": [asdict(notice) for notice in self.notices],
+            "long_decimals": [asdict(found) for found in self.long_decimals],
             "documents": documents | {STATE: json.dumps(state)},
         }
         ref = self.stages.table(self.name, 0, _MANIFEST)
@@ -64,8 +67,9 @@ class Stage:
             return None
         found = check_version(json.loads(rows[0][0]), ref)
         notices = [Notice(**notice | {"kind": NoticeKind(notice["kind"])}) for notice in found["notices"]]
+        decimals = [LongDecimals(**long) for long in found["long_decimals"]]
         batch = Batch.from_json(found["batch"], ref)
-        stage = cls(stages, name, batch, found["tables"], found["resources"], notices, found["documents"])
+        stage = cls(stages, name, batch, found["tables"], found["resources"], notices, decimals, found["documents"])
         refs = [stage.ref(load_id, table) for load_id, tables in stage.tables.items() for table in tables]
         return stage if len(stages.warehouse.describe(refs)) == len(refs) else None
 

@@ -12,6 +12,7 @@ import dlt
 from dlt import Schema
 from dlt.pipeline.exceptions import PipelineStepFailed
 
+from airflow_dlt_lineage.loading.checks.long_decimals import find_long_decimals
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import stage_step, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import COMPLETED, NEW, NORMALIZED, PACKAGE_SCHEMA, STARTED
@@ -76,6 +77,7 @@ def _load(run: RunContext, stage: Stage, folder: Path, packages: Sequence[Packag
     live = run.warehouse.describe(ref for p in packages for chain in p.chains.values() for ref in chain.refs)
     tables = {package.load_id: list(stage_tables(run.warehouse, stage, package, live)) for package in packages}
     stage.create(tables)
+    stage.long_decimals = [found for p in packages for found in find_long_decimals(p, tables[p.load_id])]
     shutil.rmtree(scratch)
     scratch.mkdir()
     working_dir.copy_state(folder, scratch)

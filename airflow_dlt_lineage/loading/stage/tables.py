@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from airflow_dlt_lineage.loading.checks.column_limits import stage_type
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.stage import parquet_files
 from airflow_dlt_lineage.loading.stage.stage import Stage
@@ -22,10 +23,11 @@ def stage_tables(
         for name, table in zip(package.tables[root], chain.tables, strict=True):
             if table.has_jobs or chain.write.merges:
                 found = None if root in package.dropped else live.get(table.ref)
+                is_parquet = any(file.name.file_format == "parquet" for file in package.files(name))
                 if chain.autodetected and table.has_jobs and not as_merged:
                     columns = [replace(column, nullable=True) for column in found.columns] if found else []
                 else:
-                    columns = _columns(warehouse, chain, table, found)
+                    columns = _columns(warehouse, chain, table, found, is_parquet=is_parquet)
                 if warehouse.abilities.checks_file_modes and not as_merged:
                     # A refresh drops its tables before it fills them, so a NULL must be found by then.
                     required = {c.name for c in table.columns if not c.nullable and root in package.dropped}
@@ -44,9 +46,13 @@ def has_target_types(warehouse: Warehouse, stage: Stage, packages: Sequence[Pack
     return all(found is None or replace(found.type, sql="") == replace(column.type, sql="") for column, found in pairs)
 
 
-def _columns(warehouse: Warehouse, chain: Chain, table: WantedTable, live: LiveTable | None) -> list[LiveColumn]:
-    """In the target's types: its owner may have given a column one that no text can be inserted into, such as uuid."""
+def _columns(
+    warehouse: Warehouse, chain: Chain, table: WantedTable, live: LiveTable | None, *, is_parquet: bool
+) -> list[LiveColumn]:
+    """In the target's types, with more room: its owner may have given a column one that takes no text, such as uuid."""
     types = {c.name: found.type if live and (found := live.column(c.name)) else c.type for c in table.columns}
+    if not chain.autodetected:
+        types = {c.name: stage_type(warehouse, types[c.name], c.type, is_parquet=is_parquet) for c in table.columns}
     if table is chain.root and not table.with_role(Role.LOAD_ID):
         types.setdefault(chain.load_id_column, warehouse.parse_type(warehouse.sql_types[str]))
     return [LiveColumn(name, kind) for name, kind in types.items()]

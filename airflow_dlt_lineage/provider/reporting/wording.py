@@ -24,6 +24,7 @@ _TITLES = {
     "widen": "Widen the column",
     "relax": "Allow NULL in the column",
     "allow": "Load the batch as it is",
+    "quarantine": "Load the rest and keep these rows",
     "raise_limit": "Raise the limit for this change",
     "recreate": "Create the table again, empty",
     "refresh": "Drop the tables and load them from the start",

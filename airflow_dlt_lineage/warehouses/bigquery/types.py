@@ -20,6 +20,9 @@ class BigQueryTypes(Types):
             return "BIGNUMERIC"
         return f"BIGNUMERIC({whole + scale},{scale})" if max(whole, scale) <= 38 else None
 
+    def roomier_decimal(self, live: DataType) -> str:
+        return bare(live)
+
 
 TYPES = BigQueryTypes(
     bare={"numeric": (29, 9), "bignumeric": (38, 38), "integer": (64, None), "int": (64, None)},

@@ -49,6 +49,7 @@ class BigQuery(Warehouse, destination="bigquery"):
         checks_file_modes=True,
         keeps_jobs=True,
         widens_for_free=True,
+        casts_on_insert=False,
         ignores_column_case=True,
         concurrency=10,
         max_transaction_tables=100,
@@ -297,6 +298,18 @@ class BigQuery(Warehouse, destination="bigquery"):
                 if self._batches(change.table):
                     found.append(f"the partitioning: one statement writes at most {MAX_PARTITIONS_A_JOB:,} partitions")
         return found
+
+    def row_count(self, ref: TableRef) -> int:
+        """Takes no query job."""
+        return (table.num_rows or 0) if (table := self._described(ref)) else 0
+
+    def restricts_readers(self, ref: TableRef) -> bool:
+        if (table := self._described(ref)) is None:
+            return False
+        fields = list(table.to_api_repr()["schema"]["fields"])
+        for field in fields:  # grows as it is read
+            fields += field.get("fields", ())
+        return any(map(guards.is_guarded, fields)) or guards.filters_rows(self.client, table)
 
     def is_quiet(self, ref: TableRef) -> bool:
         """A clone omits the streaming buffer, and the rewrite of a killed try would undo whatever came after it."""

@@ -1,0 +1,173 @@
+"""The conditions that make a staged row a bad one, and the refusal that tells of them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from airflow_dlt_lineage.loading.checks.column_limits import misfit
+from airflow_dlt_lineage.loading.checks.suspects import Suspects
+from airflow_dlt_lineage.loading.dlt_compat.future_cursors import instant
+from airflow_dlt_lineage.loading.publish.table_write import TableWrite
+from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.policy import HealPolicy, names_column
+from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.schema import DataType, LiveTable, Role, WantedTable
+from airflow_dlt_lineage.model.values import as_text
+from airflow_dlt_lineage.runs.batch import Batch
+
+_SHOWN_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class Rule:
+    table: WantedTable
+    column: str | None
+    code: str
+    #: True for the bad rows of the table's stage. ``None`` if SQL cannot tell them from the others.
+    condition: str | None
+    #: Completes "3 rows have …".
+    reason: str
+    way_out: str
+    #: Known without asking the stage.
+    count: int = 0
+    example: str | None = None
+    #: By row id, the values that the stage has rounded.
+    exact: Mapping[str, str] = field(default_factory=dict)
+    #: Why these rows cannot be left out.
+    obstacle: str | None = None
+    #: The refusal that led to this rule, with its remedies.
+    refused: Refusal | None = None
+
+
+def staged_tables(write: TableWrite) -> Iterator[tuple[WantedTable, LiveTable]]:
+    for table in write.chain.tables:
+        if table.has_jobs and (ref := write.stage_of(table)) and ref in write.live:
+            yield table, write.live[ref]
+
+
+def size_rules(write: TableWrite) -> Iterator[Rule]:
+    warehouse = write.warehouse
+    for table, stage in staged_tables(write):
+        rounded = {
+            long.column: long
+            for long in write.stage.long_decimals
+            if (long.load_id, long.table) == (write.package.load_id, table.ref.name)
+        }
+        for column in table.columns:
+            if not (staged := stage.column(column.name)):
+                continue
+            found = live.column(column.name) if (live := write.live.get(table.ref)) else None
+            target, value = found.type if found else column.type, warehouse.quote(column.name)
+            is_key = write.chain.write.merges and bool(column.roles & {Role.PRIMARY_KEY, Role.MERGE_KEY})
+            condition = (
+                None if write.chain.autodetected else misfit(warehouse, value, staged.type, target, is_key=is_key)
+            )
+            way_out = (
+                f"If the values are right, declare a type in the source that holds them, and make sure that "
+                f"{column.name} is, or can be, widened in the warehouse. Otherwise correct or round them in the source."
+            )
+            rule = Rule(table, column.name, "bad_value", condition, f"a value that does not fit {target.sql}", way_out)
+            if long := rounded.get(column.name):
+                row_id = f"{warehouse.quote(write.chain.id_column)}{warehouse.exact_collation}"
+                tests = filter(None, [condition, long.values and f"{row_id} {warehouse.among(long.values)}"])
+                rule = replace(rule, condition=" OR ".join(map(str, tests)) or None, example=long.example)
+                obstacle = (
+                    None if len(long.values) == long.count else "they cannot be told from the others in the stage"
+                )
+                rule = replace(rule, count=long.count, exact=long.values, obstacle=obstacle)
+            if rule.condition or rule.count:
+                yield rule
+
+
+def cursor_rules(write: TableWrite, batch: Batch) -> Iterator[Rule]:
+    """The extraction has kept the cursor back for these rows, so each later run reads them again."""
+    warehouse, root = write.warehouse, write.chain.root
+    for found in (finding for finding in batch.findings if finding.kind == "future_cursor"):
+        part = f"{found.source}/{found.name}"
+        fed = [resource for resource in batch.resources if part in resource.cursor_parts and resource.tables]
+        if not any(resource in fed for resource in write.resources):
+            continue
+        name = next((r.cursor_column for r in batch.resources if r.key == part), None)
+        column = next((stage.column(name or "") for table, stage in staged_tables(write) if table is root), None)
+        is_alone = [(r.key, len(r.tables)) for r in fed] == [(part, 1)] and len(write.resources) == 1
+        earliest = _constant(write, found.value, column.type) if column and is_alone else None
+        yield Rule(
+            root,
+            column.name if column else name,
+            "future_cursor",
+            f"{warehouse.quote(column.name)} >= {earliest}" if column and earliest else None,
+            f"a time over a day in the future. As the cursor of {found.name}, it would hide all rows until then",
+            "Correct the time in the source. If it is right, set HealPolicy(allow_future_cursors=True) and rerun.",
+            count=1,
+            example=found.value,
+            obstacle=None if earliest else "they, or the rows made from them, cannot be told from the others",
+        )
+
+
+def suspected_rules(write: TableWrite, suspects: Suspects) -> Iterator[Rule]:
+    names = {table.ref.name.casefold() for table in write.chain.tables}
+    for table, stage in staged_tables(write) if suspects.nulls else ():
+        for column in stage.columns:
+            if refused := suspects.nulls.get((table.ref.name.casefold(), column.name.casefold())):
+                yield _null_rule(write, table, column.name, refused)
+    if suspects.checks & {"", *names}:
+        yield from _constraint_rules(write)
+
+
+def _null_rule(write: TableWrite, table: WantedTable, column: str, refused: Refusal) -> Rule:
+    columns = write.package.schema.tables[write.root]["columns"].values()
+    obstacle = "they may be deletions (hard_delete)" if any(hints.get("hard_delete") for hints in columns) else None
+    condition = f"{write.warehouse.quote(column)} IS NULL"
+    return Rule(table, column, refused.code, condition, "NULL", "", obstacle=obstacle, refused=refused)
+
+
+def _constraint_rules(write: TableWrite) -> Iterator[Rule]:
+    """A constraint on a column that the load does not bring is left to the warehouse."""
+    for table, stage in staged_tables(write):
+        for name, expression, columns in write.warehouse.check_constraints(table.ref):
+            if all(map(stage.column, columns)):
+                column = columns[0] if len(columns) == 1 else None
+                way_out = "Correct the rows in the source, or change the constraint in the warehouse and rerun."
+                reason = f"values that break the constraint {name}, CHECK {expression}"
+                yield Rule(table, column, "broken_check", f"NOT ({expression})", reason, way_out)
+
+
+def source_of(write: TableWrite, rule: Rule) -> str:
+    """What follows FROM for the rows that break it."""
+    stage = write.stage.ref(write.package.load_id, rule.table.ref.name)
+    return f"{write.warehouse.table(stage)} WHERE ({rule.condition})"
+
+
+def shown(policy: HealPolicy, table: WantedTable, column: str, value: Any) -> str | None:
+    """Cut short, and ``None`` for a protected column."""
+    if value is None or names_column(policy.protect_columns, table.ref, column):
+        return None
+    text = str(value)
+    text = text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}…"
+    return repr(text) if isinstance(value, str) and not text.lstrip("-")[:1].isdigit() else " ".join(text.splitlines())
+
+
+def refusal(write: TableWrite, rule: Rule, policy: HealPolicy, note: str, keep: Remedy | None) -> Refusal:
+    """``rule`` has its count and example."""
+    example = shown(policy, rule.table, rule.column or "", rule.example)
+    rows = "1 row has" if rule.count == 1 else f"{rule.count:,} rows have"
+    rows = f"at least {rows}" if rule.code == "future_cursor" and not rule.condition else rows
+    reason, _, why = rule.reason.partition(". As ")
+    cause = f"{rows} {reason}{f', such as {example}' if example else ''}.{f' As {why}.' if why else ''}"
+    sql = [f"SELECT * FROM {source_of(write, rule)}"] if rule.condition else []
+    remedies = [keep] if keep else []
+    if rule.refused:
+        cause = f"{rule.refused.cause} {rows} NULL there."
+        remedies = [*rule.refused.remedies, *remedies]
+    else:
+        remedies.append(advice.set_aside("Once the source is corrected"))
+    way_out = f"{rule.way_out} This query shows the rows:".strip() if sql else rule.way_out
+    cause = f"{cause} The table is unchanged. {note}".strip()
+    return Refusal(cause, way_out, str(rule.table.ref), rule.column, sql, code=rule.code, remedies=remedies)
+
+
+def _constant(write: TableWrite, text: str, kind: DataType) -> str | None:
+    moment = instant(text)
+    value = {"text": text, "date": text[:10], "timestamp": moment and moment.isoformat()}.get(kind.family)
+    exact = value and as_text(value, kind)
+    return write.warehouse.constant(exact, kind) if exact else None

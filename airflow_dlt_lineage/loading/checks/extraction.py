@@ -1,0 +1,70 @@
+"""What only the extraction can show. It goes with the batch as findings, which are judged before the publish."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from dlt import Pipeline, Schema
+from dlt.extract import DltSource
+
+from airflow_dlt_lineage.loading.checks import remembered_hints
+from airflow_dlt_lineage.loading.checks.folded_names import folded_names
+from airflow_dlt_lineage.loading.dlt_compat import declared_hints, internals, working_dir
+from airflow_dlt_lineage.loading.dlt_compat.around_extract import around_each_source
+from airflow_dlt_lineage.loading.dlt_compat.declared_hints import DeclaredTable
+from airflow_dlt_lineage.loading.dlt_compat.future_cursors import FutureValues, holding_cursors
+from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
+from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.runs.batch import Finding
+
+#: Clocks and time zones differ by less.
+_NEAR_FUTURE = timedelta(days=1)
+
+
+@dataclass
+class ExtractionChecks:
+    pipeline: Pipeline
+    policy: HealPolicy
+    now: datetime
+    #: The user built the sources or gave a schema. Otherwise a source comes with a copy of the pipeline's schema.
+    has_own_schemas: bool
+    _found: list[Finding] = field(default_factory=list)
+
+    def watching(self) -> AbstractContextManager[None]:
+        return around_each_source(self.pipeline, self._around)
+
+    def findings(self, folder: Path, load_ids: list[str]) -> list[Finding]:
+        packages = working_dir.packages_in(folder, EXTRACTED)
+        folded = (folded_names(packages.load_schema(i), folder / EXTRACTED / i) for i in load_ids)
+        return [*self._found, *(finding for found in folded for finding in found)]
+
+    @contextmanager
+    def _around(self, source: DltSource, own_schema: Schema) -> Iterator[None]:
+        future = FutureValues(self.now + _NEAR_FUTURE)
+        watched = () if self.policy.allow_future_cursors else source.resources.extracted
+        by_hand = own_schema.clone().tables if self.has_own_schemas else {}
+        with declared_hints.recording(source.schema) as tables, holding_cursors(watched, future):
+            yield
+        for resource, value in future.earliest.items():
+            text = value if isinstance(value, str) else value.isoformat()
+            self._found.append(Finding("future_cursor", source.name, "", resource, text))
+        for name, declared in () if internals.has_import_schema(self.pipeline) else tables.items():
+            declared.add(by_hand.get(name, {}))
+            if (table := source.schema.tables.get(name)) and not _is_shared(source, name, declared):
+                remembered_hints.forget_sizes(table, declared)
+                if declared.dispositions == {"merge"} and not table.get("parent"):
+                    self._found += remembered_hints.forget_merge_settings(source.schema, table, declared)
+
+
+def _is_shared(source: DltSource, table: str, declared: DeclaredTable) -> bool:
+    """Whether a resource that gave no rows this time may have declared its hints."""
+    normalize = source.schema.naming.normalize_tables_path
+    writers = {
+        resource.name
+        for resource in source.resources.values()
+        if resource.name == declared.previous_resource
+        or (isinstance(resource.table_name, str) and normalize(resource.table_name) == table)
+    }
+    return bool(declared.resources and writers - declared.resources)

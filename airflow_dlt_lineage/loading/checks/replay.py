@@ -1,0 +1,159 @@
+"""Loads the rejected rows that now fit. Each goes in a transaction of its own, under the id of its first load."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from airflow_dlt_lineage.diagnosis import Verdict, classify
+from airflow_dlt_lineage.errors import SetupError
+from airflow_dlt_lineage.healing.healer import Healer
+from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.model.values import as_text
+from airflow_dlt_lineage.runs.rejected_rows import COLUMNS, FORMAT_VERSION, Layout, RejectedRow
+from airflow_dlt_lineage.warehouses.base import Warehouse
+from airflow_dlt_lineage.warehouses.transaction import GuardFailed, Transaction
+
+
+@dataclass(frozen=True)
+class Replayed:
+    id: str
+    table: str
+    #: ``None`` if it was loaded. It never has a value of the row.
+    kept_because: str | None
+
+
+class _Kept(Exception):
+    """The text says why the row stays where it is."""
+
+
+def replay(warehouse: Warehouse, healer: Healer, rejected: TableRef, table: str | None = None) -> Iterator[Replayed]:
+    """Newest first, so that of two versions of a row the older one is passed over."""
+    quote = warehouse.quote
+    where = f"{quote('replayed_at')} IS NULL"
+    where += f" AND {quote('table_name')} = {warehouse.literal(table)}" if table else ""
+    order = f"{quote('load_id')} DESC, {quote('id')}"
+    sql = f"SELECT {', '.join(map(quote, COLUMNS))} FROM {warehouse.table(rejected)} WHERE {where} ORDER BY {order}"
+    rows = [RejectedRow(*values) for values in warehouse.query(sql)]
+    if any(row.format_version > FORMAT_VERSION for row in rows):
+        raise SetupError(f"{rejected} has rows from a newer airflow-dlt-lineage. Upgrade this one.")
+    layouts = {row.id: Layout(**json.loads(row.layout)) for row in rows}
+    names = {name for row in rows for name in (row.table_name, *(nested[0] for nested in layouts[row.id].nested))}
+    live = warehouse.describe(TableRef(rejected.dataset, name, rejected.catalog) for name in names)
+    tables = {ref.name: found for ref, found in live.items()}
+    for row in rows:
+        try:
+            _load(warehouse, healer, rejected, _Insert(warehouse, row, layouts[row.id], tables))
+        except _Kept as reason:
+            yield Replayed(row.id, row.table_name, str(reason))
+        except GuardFailed:  # another replay has it
+            continue
+        else:
+            yield Replayed(row.id, row.table_name, None)
+
+
+def _load(warehouse: Warehouse, healer: Healer, rejected: TableRef, insert: "_Insert") -> None:
+    if insert.layout.obstacle:
+        raise _Kept(insert.layout.obstacle)
+    statements = list(insert.statements())
+    if insert.layout.key and warehouse.exists(insert.newer_versions()):
+        raise _Kept("the table has a newer version of it" if insert.layout.updates else "the table has its key")
+    replayed_at, row_id = warehouse.quote("replayed_at"), warehouse.quote("id")
+    transaction = Transaction(
+        f"UPDATE {warehouse.table(rejected)} SET {replayed_at} = {warehouse.now_sql} "
+        f"WHERE {row_id} = {warehouse.literal(insert.row.id)} AND {replayed_at} IS NULL",
+        locks={insert.root.ref},
+    )
+    transaction.add(statements)
+    try:
+        healer.patiently(partial(warehouse.commit, transaction))
+    except GuardFailed:
+        raise
+    except Exception as error:
+        if (found := classify(error)).verdict is Verdict.TRANSIENT or found.kind == "access_denied":
+            raise
+        where = f" in {found.column}" if found.column else ""
+        raise _Kept(f"the warehouse rejects it: {found.kind}{where}") from None
+
+
+@dataclass
+class _Insert:
+    warehouse: Warehouse
+    row: RejectedRow
+    layout: Layout
+    tables: dict[str, LiveTable]
+
+    def __post_init__(self) -> None:
+        self._values = {self.layout.load_id_column: self.row.load_id} | json.loads(self.row.row_data)
+
+    @property
+    def root(self) -> LiveTable:
+        return self._table(self.row.table_name)
+
+    def newer_versions(self) -> str:
+        """What follows FROM. A good row of the same load counts as newer."""
+        return self._stored(f"{self._same_key()} AND NOT ({self._is_older()})")
+
+    def statements(self) -> Iterator[str]:
+        """They ask again for a newer version, since a publish may come in before the table is locked."""
+        warehouse, layout, is_free = self.warehouse, self.layout, "1 = 1"
+        if not self.root.column(layout.load_id_column):
+            self._values.pop(layout.load_id_column)
+        if layout.key:
+            sources = {self.row.table_name: self._stored(f"{self._same_key()} AND {self._is_older()}")}
+            for name, parent, link in (nested for nested in layout.nested if nested[0] in self.tables):
+                ids, ref = f"SELECT {warehouse.quote(layout.id_column)} FROM {sources[parent]}", self.tables[name].ref
+                sources[name] = (
+                    f"{warehouse.table(ref)} WHERE {warehouse.quote(link)}{warehouse.exact_collation} IN ({ids})"
+                    f"{warehouse.all_rows(ref)}"
+                )
+            yield from (f"DELETE FROM {source}" for source in reversed(sources.values()))
+            is_free = f"NOT EXISTS (SELECT 1 FROM {self._stored(self._same_key())})"
+        for name, rows in json.loads(self.row.nested_rows).items():
+            yield from (self._insert(self._table(name), values, is_free) for values in rows)
+        yield self._insert(self.root, self._values, is_free)
+
+    def _insert(self, table: LiveTable, values: dict[str, Any], condition: str) -> str:
+        warehouse = self.warehouse
+        constants = ", ".join(self._constant(table, name, value) for name, value in values.items())
+        return (
+            f"INSERT INTO {warehouse.table(table.ref)} ({', '.join(map(warehouse.quote, values))}) "
+            f"SELECT {constants} FROM (SELECT 1 AS n) AS one WHERE {condition}"
+        )
+
+    def _stored(self, condition: str) -> str:
+        return f"{self.warehouse.table(self.root.ref)} WHERE {condition}{self.warehouse.all_rows(self.root.ref)}"
+
+    def _same_key(self) -> str:
+        if missing := [name for name in self.layout.key if name not in self._values]:
+            raise _Kept(f"its key {missing[0]} is NULL")
+        quote = self.warehouse.quote
+        return " AND ".join(f"{quote(n)} = {self._constant(self.root, n, self._values[n])}" for n in self.layout.key)
+
+    def _is_older(self) -> str:
+        if not (self.layout.updates and self.root.column(self.layout.load_id_column)):
+            return "1 = 0"
+        load_id = self.warehouse.quote(self.layout.load_id_column)
+        return f"COALESCE({load_id}, '') < {self.warehouse.literal(self.row.load_id)}"
+
+    def _table(self, name: str) -> LiveTable:
+        if name not in self.tables:
+            raise _Kept(f"there is no table {name}")
+        return self.tables[name]
+
+    def _constant(self, table: LiveTable, name: str, value: Any) -> str:
+        if (column := table.column(name)) is None:
+            raise _Kept(f"{table.ref.name} has no column {name}")
+        if (text := _as_stored(value, column)) is None:
+            raise _Kept(f"{table.ref.name}.{name} still does not fit {column.type.sql}")
+        return self.warehouse.constant(text, column.type)
+
+
+def _as_stored(value: Any, column: LiveColumn) -> str | None:
+    kind = column.type
+    if kind.family == "binary":
+        return as_text(bytes.fromhex(value), kind)
+    if kind.family in ("uuid", "json") or (kind.family == "float" and value in ("nan", "inf", "-inf")):
+        return str(value)
+    return as_text(value, kind)

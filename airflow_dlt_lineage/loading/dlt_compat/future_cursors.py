@@ -1,0 +1,126 @@
+"""Lets a row that is dated in the future pass dlt's incremental without moving its cursor."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from dlt.extract import DltResource
+from dlt.extract.incremental.transform import ArrowIncremental, JsonIncremental
+
+
+@dataclass
+class FutureValues:
+    limit: datetime
+    #: By resource: the earliest value beyond the limit.
+    earliest: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Nothing before this day is beyond the limit in any time zone, which is far quicker to see.
+        day = self.limit.date() - timedelta(days=1)
+        self._ordinal, self._text = day.toordinal(), day.isoformat()
+
+    def has(self, value: Any) -> bool:
+        if isinstance(value, str):
+            is_near = value >= self._text and value[4:5] == "-"
+        else:
+            is_near = isinstance(value, date) and value == value and value.toordinal() >= self._ordinal  # NaT is not
+        return is_near and (moment := instant(value)) is not None and moment > self.limit
+
+    def note(self, resource: str, values: list[Any]) -> None:
+        self.earliest[resource] = min([*values, self.earliest.get(resource, values[0])], key=instant)  # type: ignore[arg-type]
+
+
+def instant(value: str | date) -> datetime | None:
+    """A time with no zone is taken to be in UTC."""
+    try:
+        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        return None
+    moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@contextmanager
+def holding_cursors(resources: Iterable[DltResource], future: FutureValues) -> Iterator[None]:
+    """A resource makes its incremental when it is called, so that is found each time that the pipe binds it."""
+    patched: list[tuple[Any, str]] = []
+
+    def patch(owner: Any, name: str, function: Any) -> None:
+        vars(owner)[name] = function
+        patched.append((owner, name))
+
+    def watch(incremental: Any) -> None:
+        make = incremental._make_or_get_transformer
+
+        def make_or_get(kind: Any) -> Any:
+            transformer = make(kind)
+            if kind in _HOLDING and transformer.last_value_func is max and transformer.end_value is None:
+                transformer.__class__, transformer.future = _HOLDING[kind], future
+            del vars(incremental)["_make_or_get_transformer"]  # later rows cost nothing here
+            return transformer
+
+        patch(incremental, "_make_or_get_transformer", make_or_get)
+
+    def watch_when_bound(step: Any) -> None:
+        bind = step.bind
+
+        def bind_and_watch(pipe: Any) -> Any:
+            bound, incremental = bind(pipe), getattr(step, "_incremental", step)
+            if incremental is not None and "_make_or_get_transformer" not in vars(incremental):
+                watch(incremental)
+            return bound
+
+        patch(step, "bind", bind_and_watch)
+
+    for resource in resources:
+        if (step := resource.incremental) is not None and "bind" not in vars(step):
+            watch_when_bound(step)
+    try:
+        yield
+    finally:
+        for owner, name in patched:
+            vars(owner).pop(name, None)
+
+
+class _HoldingJson(JsonIncremental):
+    future: FutureValues
+
+    def __call__(self, row: Any) -> Any:
+        before = self.last_value, self.last_rows, self.unique_hashes, self.seen_data, _is_legacy(self)
+        result = JsonIncremental.__call__(self, row)
+        if (value := self.last_value) is not before[0] and self.future.has(value) and _move_back(self, *before):
+            self.future.note(self.resource_name, [value])
+        return result
+
+
+class _HoldingArrow(ArrowIncremental):
+    future: FutureValues
+
+    def __call__(self, table: Any) -> Any:
+        before = self.last_value, self.last_rows, set(self.unique_hashes), self.seen_data, _is_legacy(self)
+        result = ArrowIncremental.__call__(self, table)
+        if self.last_value is not before[0] and self.future.has(self.last_value) and _move_back(self, *before):
+            column = table[self.cursor_path]
+            values = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+            self.future.note(self.resource_name, list(filter(self.future.has, values)))
+            others = [not self.future.has(value) for value in values]
+            ArrowIncremental.__call__(self, table.loc[others] if hasattr(table, "loc") else table.filter(others))
+        return result
+
+
+def _is_legacy(transformer: Any) -> bool | None:
+    return getattr(transformer, "unique_hashes_legacy", None)
+
+
+def _move_back(transformer: Any, value: Any, rows: Any, hashes: Any, had_data: bool, is_legacy: bool | None) -> bool:
+    """Says whether the cursor had moved. With its first row, dlt may only have changed the cursor's time zone."""
+    value = value if had_data else transformer.start_value
+    if transformer.last_value == value:
+        return False
+    vars(transformer).update(last_value=value, last_rows=rows, unique_hashes=hashes, unique_hashes_legacy=is_legacy)
+    return True
+
+
+_HOLDING = {JsonIncremental: _HoldingJson, ArrowIncremental: _HoldingArrow}

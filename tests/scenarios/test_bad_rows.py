@@ -1,0 +1,229 @@
+"""A bad row refuses its table, or is kept in _dlt_rejected_rows until a replay can load it."""
+
+import json
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import dlt
+import pyarrow as pa
+import pytest
+
+from airflow_dlt_lineage import HealPolicy
+from airflow_dlt_lineage.cli.app import main
+from tests.scenarios.test_checks import SCD2, UPSERT, column, orders, refusal, since, told
+from tests.support.sites import make_destination, only
+
+KEEP = HealPolicy(bad_rows="quarantine")
+GOOD, BAD = Decimal("1.25"), Decimal("1.256")
+MERGE = {"write_disposition": "merge", "primary_key": "id"}
+#: For the command line, which takes a destination by name.
+DESTINATION = None
+
+
+def priced(rows, scale=2, **hints):
+    return orders(rows, columns={"v": {"data_type": "decimal", "precision": 8 + scale, "scale": scale}}, **hints)
+
+
+def order(number, value, *labels):
+    return {"id": number, "v": value, "items": [{"id": number, "label": label, "tags": ["t"]} for label in labels]}
+
+
+def rejected(site):
+    return sorted(site.table("_dlt_rejected_rows"), key=lambda row: (row["load_id"], row["row_data"]))
+
+
+def rejected_ids(site):
+    return [json.loads(row["row_data"]).get("id") for row in rejected(site)]
+
+
+@pytest.fixture
+def replay(site, capsys, monkeypatch):
+    monkeypatch.setitem(globals(), "DESTINATION", make_destination(site.kind, site.address))
+
+    def run():
+        capsys.readouterr()
+        assert main(["replay", site.dataset, "--destination", f"{__name__}:DESTINATION", "--json"]) == 0
+        return [row["kept_because"] for row in json.loads(capsys.readouterr().out)["rows"]]
+
+    return run
+
+
+def test_the_remedy_keeps_a_bad_row_whole_and_a_replay_loads_it_once(site, replay):
+    site.heal(priced([order(1, GOOD, "old"), order(2, GOOD, "old")], **MERGE))
+    more = {"note": "it's \\ 100%\n", "at": datetime(2026, 1, 1, tzinfo=UTC), "ok": True, "raw": b"\x00\xff", "f": 0.1}
+    found = refusal(site, priced([order(1, BAD, "a", "b") | more, order(2, GOOD, "new")], **MERGE), run_id="night")
+    [remedy] = (remedy for remedy in found.remedies if remedy.name == "quarantine")
+    assert remedy.loses is None
+
+    run = site.heal(None, HealPolicy(**remedy.policy), run_id="night")
+
+    assert told(run) == [("rejected_rows", None)]
+    assert column(site, "label", "orders__items") == ["old", "new"]
+    [row] = rejected(site)
+    assert (row["run_id"], row["table_name"], row["reason_code"]) == ("night", "orders", "bad_value")
+    assert [len(rows) for rows in json.loads(row["nested_rows"]).values()] == [2, 2]
+    assert "still does not fit" in replay()[0]
+
+    site.heal(priced([order(3, GOOD)], scale=4, **MERGE))
+    assert (replay(), replay()) == ([None], [])
+    assert column(site, "v") == [BAD, GOOD, GOOD]
+    assert {name: column(site, name)[0] for name in more if name != "raw"} | {
+        "raw": bytes(column(site, "raw")[0])
+    } == more
+    assert sorted(column(site, "label", "orders__items")) == ["a", "b", "new"]
+    assert site.counts("orders__items__tags") == [3]
+
+
+@only("duckdb")
+def test_a_replay_never_goes_over_a_newer_version(site, replay):
+    site.heal(priced([order(1, BAD), order(2, BAD)], **MERGE), KEEP)
+    site.heal(priced([order(2, Decimal("2.256"))], **MERGE), KEEP)
+    site.heal(priced([order(1, GOOD)], scale=4, **MERGE))
+
+    assert sorted(map(str, replay())) == ["None", *["the table has a newer version of it"] * 2]
+    assert column(site, "v") == [GOOD, Decimal("2.256")]
+
+
+@only("duckdb", "bigquery")
+def test_a_bad_nested_row_takes_its_root_and_keeps_every_digit(site):
+    exact = Decimal("0.123456789012")
+    rows = [{"id": n, "items": [{"id": n, "v": GOOD}, {"id": n, "v": v}]} for n, v in ((1, GOOD), (2, exact))]
+
+    site.heal(orders(rows), KEEP)
+
+    assert (column(site, "id"), column(site, "id", "orders__items")) == ([1], [1, 1])
+    items = json.loads(rejected(site)[0]["nested_rows"])["orders__items"]
+    assert sorted(Decimal(item["v"]) for item in items) == [exact, GOOD]
+
+
+@only("duckdb")
+def test_more_bad_rows_than_the_limit_refuse_the_table(site):
+    found = refusal(site, priced([order(n, BAD) for n in range(3)]), HealPolicy(bad_rows="quarantine", max_bad_rows=2))
+    assert "3 bad rows, and max_bad_rows is 2" in found.cause
+    assert found.remedies[0].policy == {"bad_rows": "quarantine", "max_bad_rows": 3}
+
+
+@only("duckdb")
+@pytest.mark.parametrize(
+    "hints",
+    [{"write_disposition": SCD2}, {"write_disposition": "merge", "merge_key": "id"}, {"write_disposition": "replace"}],
+)
+def test_no_row_is_left_out_where_its_stored_version_would_go(site, hints):
+    site.heal(priced([order(1, GOOD), order(2, GOOD)], **hints))
+    before = site.table("orders")
+
+    found = refusal(site, priced([order(1, BAD), order(2, GOOD)], **hints), KEEP)
+
+    assert "cannot be left out" in found.cause
+    assert "quarantine" not in [remedy.name for remedy in found.remedies]
+    assert site.table("orders") == before
+
+
+@only("bigquery")
+def test_no_row_is_left_out_of_a_table_with_a_policy_tag(site):
+    site.heal(priced([order(1, GOOD)]))
+    with site.pipeline().sql_client() as sql:
+        table = sql.native_connection.get_table(f"{site.dataset}.orders")
+        tag = {"policyTags": {"names": ["projects/p/locations/us/taxonomies/1/policyTags/2"]}}
+        table.schema = [field.to_api_repr() | (tag if field.name == "id" else {}) for field in table.schema]
+        sql.native_connection.update_table(table, ["schema"])
+
+    assert "hides rows or columns" in refusal(site, priced([order(2, BAD)]), KEEP).cause
+
+
+@only("postgres")
+def test_only_its_owner_reads_the_rejected_rows_on_postgres(site):
+    site.heal(priced([order(1, BAD)]), KEEP)
+    site.sql(f"CREATE ROLE {site.dataset} IN ROLE pg_read_all_data")
+    as_reader = site.sql(f"SET ROLE {site.dataset}; SELECT COUNT(*) FROM {{_dlt_rejected_rows}}")
+    assert (as_reader, rejected_ids(site)) == ([(0,)], [1])
+
+
+REQUIRED = {"columns": {"v": {"nullable": False}}}
+NULLS = [
+    ("duckdb", {"id": None, "v": 1}, MERGE),
+    ("duckdb", {"v": 1}, MERGE),
+    ("duckdb", {"id": None, "v": 1}, MERGE | {"write_disposition": UPSERT}),
+    ("duckdb", {"id": 3, "v": None}, REQUIRED),
+    ("duckdb", {"id": 3}, REQUIRED),
+    ("postgres", {"id": 3}, REQUIRED),
+    ("bigquery", {"id": None, "v": 1}, MERGE),
+    ("bigquery", {"id": 3}, REQUIRED),
+]
+
+
+@pytest.mark.parametrize(("site", "bad", "hints"), NULLS, indirect=["site"])
+def test_a_null_in_a_key_or_a_required_column_is_a_bad_row(site, bad, hints):
+    site.heal(orders([{"id": 1, "v": 1}], **hints))
+
+    def rows():
+        return orders([bad, {"id": 2, "v": 2}, bad], **hints)
+
+    assert "2 rows have NULL" in refusal(site, rows(), run_id="night").cause
+    site.heal(rows(), KEEP, run_id="night")
+
+    assert (column(site, "id"), len(rejected(site))) == ([1, 2], 2)
+    assert not site.columns("orders")["v" if hints is REQUIRED else "id"]
+    assert "2 rows have NULL" in refusal(site, rows()).cause
+
+
+@only("duckdb", "postgres")
+def test_a_broken_check_is_a_bad_row(site, replay):
+    site.heal(orders([{"id": 1, "v": 1}]))
+    site.sql("DROP TABLE {orders}")
+    site.sql("CREATE TABLE {orders} (id BIGINT, v BIGINT CHECK (v > 0), _dlt_load_id VARCHAR, _dlt_id VARCHAR)")
+
+    assert refusal(site, orders([{"id": 2, "v": -1}, {"id": 3, "v": None}, {"id": 4, "v": 1}])).code == "broken_check"
+    site.heal(None, KEEP)
+
+    assert (column(site, "id"), rejected_ids(site)) == ([3, 4], [2])
+    assert "the warehouse rejects it" in replay()[0]
+
+
+@pytest.mark.parametrize(
+    ("site", "make", "spell"),
+    [
+        ("duckdb", list, datetime.isoformat),
+        ("duckdb", list, datetime.date),
+        ("duckdb", pa.Table.from_pylist, datetime.astimezone),
+        ("bigquery", list, datetime.astimezone),
+    ],
+    indirect=["site"],
+)
+def test_a_future_row_is_kept_once_and_does_not_move_the_cursor(site, make, spell):
+    rows = [{"id": n, "at": spell(datetime(y, 1, 1, tzinfo=UTC))} for n, y in enumerate([2020, 2200, 2021, 2022])]
+    for count in (3, 4, 4):
+        site.heal(since([make(rows[:count])], primary_key="id"), KEEP)
+    assert (column(site, "id"), rejected_ids(site)) == ([0, 2, 3], [1])
+
+
+@only("duckdb")
+def test_rows_that_a_transformer_made_from_a_future_row_are_refused(site):
+    @dlt.resource
+    def parents(at=dlt.sources.incremental("at")):  # noqa: B008
+        yield {"at": datetime(2200, 1, 1)}
+
+    @dlt.transformer
+    def children(parent):
+        yield {"id": 1}
+
+    assert refusal(site, parents | children, KEEP).code == "future_cursor"
+
+
+@only("duckdb")
+def test_a_rerun_replaces_its_rejected_rows_and_a_refresh_removes_all(site):
+    def run(run_id, *rows, **options):
+        policy = HealPolicy(bad_rows="quarantine", **({"on_rerun": "replace"} if run_id == "a" else {}))
+        site.heal(priced(list(rows)), policy, run_id=run_id, **options)
+        return column(site, "id"), rejected_ids(site)
+
+    run("a", order(1, GOOD), order(2, BAD))
+    run("b", order(3, BAD))
+    assert run("a", order(1, GOOD), order(2, GOOD), order(4, BAD)) == ([1, 2], [3, 4])
+    assert run("c", order(5, GOOD), refresh="drop_data") == ([5], [])
+
+
+@pytest.mark.parametrize("setting", [{"bad_rows": "skip"}, {"max_bad_rows": -1}, {"allow_future_cursors": 1}])
+def test_the_settings_are_checked(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        HealPolicy(**setting)
