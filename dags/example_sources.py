@@ -38,6 +38,17 @@ def priced_orders(rows: list[dict], key: list[str], scale: int) -> dlt.sources.D
     return orders(rows, key).apply_hints(columns={"price": {"data_type": "decimal", "precision": 10, "scale": scale}})
 
 
+def shop(night: int) -> dlt.sources.DltSource:
+    """On the second night an order has a price with three decimals, and a visit comes twice."""
+    prices, visits = (["9.50"], [1]) if night == 1 else (["4.25", "1.256"], [2, 2])
+    upsert = {"disposition": "merge", "strategy": "upsert"}
+    resources = [
+        priced_orders([{"id": 10 * night + n, "price": price} for n, price in enumerate(prices)], ["id"], scale=2),
+        dlt.resource([{"id": n} for n in visits], name="visits", primary_key="id", write_disposition=upsert),
+    ]
+    return dlt.source(lambda: resources, name="shop")()
+
+
 def plain_destination() -> dlt.destinations.bigquery:
     """BigQuery for plain dlt, which cannot take the hook's credentials as they are, and gets a token instead."""
     from airflow.providers.google.common.hooks.base_google import GoogleBaseHook

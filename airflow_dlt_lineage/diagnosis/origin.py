@@ -15,9 +15,10 @@ from airflow_dlt_lineage.diagnosis.rules import dlt
 from airflow_dlt_lineage.diagnosis.rules.bigquery.context import MAY_PASS
 from airflow_dlt_lineage.model.error_kinds import Kind
 
-#: Besides the standard library, the code that only computes, and our hook in dlt's extraction.
+#: Besides the standard library, the code that only computes, and our hooks in dlt's extraction.
 _COMPUTES = lazy(
-    r"(?:airflow_dlt_lineage\.loading\.dlt_compat\.extract_step|dlt\.(?:common|extract|normalize|pipeline)"
+    r"(?:airflow_dlt_lineage\.loading\.dlt_compat\.(?:extract_step|around_extract|declared_hints|future_cursors)"
+    r"|dlt\.(?:common|extract|normalize|pipeline)"
     r"|pyarrow|pandas|pandas_gbq\.schema|numpy|db_dtypes|pydantic"
     r"|pydantic_core|simplejson|orjson|pendulum|dateutil|jsonpath_ng|google\.cloud\.bigquery\._\w*helpers)(?:\.|$)"
 )

@@ -42,15 +42,21 @@ class RejectedRow:
 class Layout:
     """What a replay must know of the tables."""
 
-    #: The primary key of a merge, and whether a stored row with that key is replaced.
+    #: As ``RunRecord.write_disposition``.
+    write: str
+    #: The primary key of a merge.
     key: list[str]
-    updates: bool
     id_column: str
     load_id_column: str
     #: Each nested table after its parent, as its name, that parent, and the column that refers to it.
     nested: list[list[str]]
     #: Why the row must not be replayed.
     obstacle: str | None
+
+    @property
+    def updates(self) -> bool:
+        """Whether a stored row with the same key is replaced."""
+        return self.write != "insert-only"
 
 
 COLUMNS: dict[str, Any] = {f.name: (get_args(f.type) or [f.type])[0] for f in fields(RejectedRow)}

@@ -63,6 +63,15 @@ def test_a_refusal_fails_on_try_1_and_its_package_can_be_set_aside_or_remedied(a
     assert (run.state, select("SELECT id, region FROM {0}.orders")) == ("success", [(1, "eu")]), run.log
 
 
+def test_one_table_is_held_back_and_one_row_is_quarantined(airflow, dataset, select):
+    run = airflow.trigger("bad_rows", {"dataset": dataset})
+
+    assert ended(run, "second_load") == ("failed", 1), run.log
+    assert select("SELECT id FROM {0}.orders ORDER BY id") == [(10,), (20,)]
+    assert select("SELECT id FROM {0}.visits") == [(1,)]
+    assert select("SELECT table_name, reason_code FROM {0}._dlt_rejected_rows") == [("orders", "bad_value")]
+
+
 def test_mapped_shops_make_the_downstream_dag_due(airflow, select):
     assert "after_stock" not in airflow.call("dags_due_on_assets")
 

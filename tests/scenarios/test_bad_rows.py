@@ -12,6 +12,7 @@ from airflow_dlt_lineage import HealPolicy
 from airflow_dlt_lineage.cli.app import main
 from tests.scenarios.test_checks import SCD2, UPSERT, column, orders, refusal, since, told
 from tests.support.sites import make_destination, only
+from tests.support.tasks import Task
 
 KEEP = HealPolicy(bad_rows="quarantine")
 GOOD, BAD = Decimal("1.25"), Decimal("1.256")
@@ -82,6 +83,13 @@ def test_a_replay_never_goes_over_a_newer_version(site, replay):
 
     assert sorted(map(str, replay())) == ["None", *["the table has a newer version of it"] * 2]
     assert column(site, "v") == [GOOD, Decimal("2.256")]
+
+
+@only("duckdb")
+def test_a_replay_keeps_the_rows_of_a_table_that_is_now_written_another_way(site, replay):
+    site.heal(priced([{"id": 1, "v": BAD}]), KEEP)
+    site.heal(priced([{"id": 1, "v": BAD}], scale=4, **MERGE))
+    assert (replay(), column(site, "id")) == (["the table has been loaded by delete-insert since"], [1])
 
 
 @only("duckdb", "bigquery")
@@ -221,6 +229,26 @@ def test_a_rerun_replaces_its_rejected_rows_and_a_refresh_removes_all(site):
     run("b", order(3, BAD))
     assert run("a", order(1, GOOD), order(2, GOOD), order(4, BAD)) == ([1, 2], [3, 4])
     assert run("c", order(5, GOOD), refresh="drop_data") == ([5], [])
+
+
+@only("duckdb")
+def test_an_undo_removes_its_runs_rejected_rows_and_those_that_were_replayed(site, replay):
+    site.heal(priced([order(1, GOOD), order(2, Decimal("1.23456789"))]), KEEP, run_id="monday")
+    site.heal(priced([order(3, BAD), order(4, Decimal("1.23456789"))]), KEEP, run_id="tuesday")
+    site.heal(priced([order(5, GOOD)], scale=4))
+    assert (replay().count(None), column(site, "id")) == (1, [1, 3, 5])
+
+    place = [site.dataset, "--destination", f"{__name__}:DESTINATION", "--pipeline", "shop"]
+    assert main(["undo", *place, "--run-id", "tuesday", "--yes"]) == 0
+    assert (column(site, "id"), rejected_ids(site)) == ([1, 5], [2])
+
+
+@only("duckdb")
+def test_a_cleared_run_with_the_same_rows_keeps_its_bad_row_once(site):
+    task = Task(site)
+    for _ in range(2):
+        task("monday", priced([order(1, GOOD, "a"), order(2, BAD, "b")]), policy=KEEP)
+    assert (column(site, "id", "orders__items"), rejected_ids(site)) == ([1], [2])
 
 
 @pytest.mark.parametrize("setting", [{"bad_rows": "skip"}, {"max_bad_rows": -1}, {"allow_future_cursors": 1}])

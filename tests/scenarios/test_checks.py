@@ -7,7 +7,7 @@ import dlt
 import pyarrow as pa
 import pytest
 
-from airflow_dlt_lineage import HealPolicy, UnhealableError
+from airflow_dlt_lineage import HealPolicy, UnhealableError, preview
 from tests.support.sites import only
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -157,7 +157,9 @@ def test_a_removed_scd2_boundary_no_longer_dates_new_versions(site):
 )
 def test_a_setting_that_cannot_be_forgotten_is_refused(site, before, after):
     site.heal(orders([{"id": 1, "v": 1}], **before))
-    assert refusal(site, orders([{"id": 1, "v": 2}], **after)).code == "remembered_hint"
+    foretold = preview(site.pipeline(), orders([{"id": 1, "v": 2}], **after)).refusals
+    found = refusal(site, orders([{"id": 1, "v": 2}], **after))
+    assert (found.code, foretold) == ("remembered_hint", (found,))
     assert column(site, "v") == [1]
 
 

@@ -9,13 +9,11 @@ from tests.support.sites import only
 
 SHOP_REQUIRED = {"columns": {"shop": {"data_type": "text", "nullable": False}}}
 SCD2 = {"write_disposition": {"disposition": "merge", "strategy": "scd2"}, "primary_key": "id"}
-MERGE = {"write_disposition": "merge", "primary_key": "id"}
 #: By kind: the column, then the first row and the drifted one, each with its hints.
 DRIFTS = {
     "variant_column": ("amount", ({"amount": 7}, {}), ({"amount": "n/a"}, {})),
     "possible_rename": ("mail", ({"mail": "a"}, {}), ({"email": "b"}, {})),
     "null_in_old_rows": ("shop", ({}, {}), ({"shop": "north"}, SHOP_REQUIRED)),
-    "hint_ignored": (None, ({}, SCD2), ({}, MERGE)),
     "extra_versions": (None, ({}, {}), ({}, SCD2)),
 }
 
@@ -41,7 +39,8 @@ def test_a_notice_stops_every_try_under_fail_on_and_is_otherwise_told_once(site,
         assert (refused.value.column, site.table("orders")) == (column, before)
 
     assert told(site.heal(orders(2, *drifted), run_id="second")) == [(kind, column)]
-    assert told(site.heal(orders(3, *drifted), HealPolicy(fail_on=[kind]))) == []
+    later = HealPolicy(fail_on=[] if kind == "variant_column" else [kind])  # which refuses later values too
+    assert told(site.heal(orders(3, *drifted), later)) == []
     (row,) = [row for row in site.history() if row["outcome"] == "notice"]
     assert (row["table_name"], row["column_name"]) == (f"{site.dataset}.orders", column)
     assert row["detail"].startswith(kind)

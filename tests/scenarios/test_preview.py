@@ -105,7 +105,9 @@ def test_a_null_that_only_the_load_would_meet_is_healed_or_refused_as_in_the_run
     healed = preview(site.pipeline(), two_rounds())
     run = site.heal(two_rounds())
     assert (len(run.heals), healed.sql, healed.notices) == (2, sent(run), run.notices)
-    assert seen.refusals == refused(site, orders(broken, REQUIRED)).refusals
+    [foretold], [met] = seen.refusals, refused(site, orders(broken, REQUIRED)).refusals
+    assert met.cause.startswith(foretold.cause)  # the run also counts the rows
+    assert set(foretold.remedies) < set(met.remedies)
 
 
 @only("postgres")

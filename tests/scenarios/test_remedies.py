@@ -37,9 +37,9 @@ STORIES = [
     Story("type_too_wide", (D("1.25"), {"columns": typed("decimal", 38, 2)}), FINE, "set_aside refresh"),
     Story("type_changed", SEVEN, HALF, "convert set_aside refresh"),
     Story("lossy", (2**53 + 1, {}), HALF, "set_aside refresh"),
-    Story("null_in_required", GIVEN, (None, {"columns": REQUIRED}), "relax set_aside"),
-    Story("not_null_kept", GIVEN, ALLOWED, "relax set_aside", {"drop_not_null": False}),
-    Story("null_in_key", ("a", {"key": "v"}), (None, {"key": "v"}), "set_aside"),
+    Story("null_in_required", GIVEN, (None, {"columns": REQUIRED}), "relax quarantine set_aside"),
+    Story("not_null_kept", GIVEN, ALLOWED, "relax quarantine set_aside", {"drop_not_null": False}),
+    Story("null_in_key", ("a", {"key": "v"}), (None, {"key": "v"}), "quarantine set_aside"),
     Story("new_key", SEVEN, (8, {"key": "number"}), "rename fill set_aside refresh"),
     Story("null_in_stored_key", (None, {"columns": OPTIONAL}), ("b", {"key": ["id", "v"]}), "fill refresh"),
     Story("hashed_key", SEVEN, (8, {"write": "upsert"}), "delete_insert set_aside refresh"),
@@ -80,6 +80,9 @@ def test_each_remedy_ends_green_with_the_rows_that_it_promises(site, story):
         else:
             victim.heal(None, replace(policy, **remedy.policy))
 
+        if name == "quarantine":
+            assert victim.counts("_dlt_rejected_rows") == [1]
+            del expected[2]
         if name in ("refresh", "recreate"):
             assert remedy.loses
             del expected[1]

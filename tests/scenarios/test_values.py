@@ -25,7 +25,7 @@ def test_a_name_that_still_arrives_is_no_link_of_a_chain(site):
 def test_a_key_that_arrives_as_another_type_is_told_so(site):
     site.plain(orders([{"id": 1}]))
     error = refused(site, orders([{"id": "A7"}]))
-    assert ("id__v_text" in error.refusals[0].cause, "convert_columns" in error.remedies[0].summary) == (True, True)
+    assert ("id__v_text" in error.refusals[0].cause, "convert_columns" in error.remedies[-1].summary) == (True, True)
     policy = HealPolicy(convert_columns=["orders.id"])
     site.heal(orders([{"id": "A7"}], typed("text", name="id")), policy, on_pending="set_aside")
     assert values(site) == [("1",), ("A7",)]

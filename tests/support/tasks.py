@@ -1,6 +1,7 @@
 """Runs loads as a scheduler's tasks do, with no scheduler: runs, tries, clears, intervals and tenants."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import dlt
@@ -37,7 +38,8 @@ class Task:
         with pytest.MonkeyPatch.context() as patch, refusing_empty_intervals():
             for name, moment in zip(("START", "END"), interval or (), strict=False):
                 patch.setenv(f"DLT_INTERVAL_{name}", moment.isoformat())
-            return run_load(pipeline, lambda: data, policy=policy or HealPolicy(), attempt=attempt, **options)
+            policy = replace(policy or HealPolicy(), allow_future_cursors=True)  # for the times that ``day`` gives
+            return run_load(pipeline, lambda: data, policy=policy, attempt=attempt, **options)
 
 
 def events(rows, reads="all", write="append", name="events", **hints):

@@ -27,7 +27,9 @@ class Rule:
     condition: str | None
     #: Completes "3 rows have …".
     reason: str
+    #: What to do if the rows are right, and what to do first if they are not.
     way_out: str
+    correction: str = "Correct the rows in the source"
     #: Known without asking the stage.
     count: int = 0
     example: str | None = None
@@ -62,11 +64,10 @@ def size_rules(write: TableWrite) -> Iterator[Rule]:
             condition = (
                 None if write.chain.autodetected else misfit(warehouse, value, staged.type, target, is_key=is_key)
             )
-            way_out = (
-                f"If the values are right, declare a type in the source that holds them, and make sure that "
-                f"{column.name} is, or can be, widened in the warehouse. Otherwise correct or round them in the source."
-            )
-            rule = Rule(table, column.name, "bad_value", condition, f"a value that does not fit {target.sql}", way_out)
+            way_out = f"If the values are right, alter {column.name} in the warehouse to hold them, and rerun."
+            correction = "In the source, correct or round the values, or declare a type that holds them"
+            reason = f"a value that does not fit {target.sql}"
+            rule = Rule(table, column.name, "bad_value", condition, reason, way_out, correction)
             if long := rounded.get(column.name):
                 row_id = f"{warehouse.quote(write.chain.id_column)}{warehouse.exact_collation}"
                 tests = filter(None, [condition, long.values and f"{row_id} {warehouse.among(long.values)}"])
@@ -96,8 +97,9 @@ def cursor_rules(write: TableWrite, batch: Batch) -> Iterator[Rule]:
             column.name if column else name,
             "future_cursor",
             f"{warehouse.quote(column.name)} >= {earliest}" if column and earliest else None,
-            f"a time over a day in the future. As the cursor of {found.name}, it would hide all rows until then",
-            "Correct the time in the source. If it is right, set HealPolicy(allow_future_cursors=True) and rerun.",
+            f"a time over a day in the future for the cursor of {found.name}",
+            "Correct the time in the source and rerun: later runs would read nothing until then. If it is right, set "
+            "HealPolicy(allow_future_cursors=True).",
             count=1,
             example=found.value,
             obstacle=None if earliest else "they, or the rows made from them, cannot be told from the others",
@@ -127,7 +129,7 @@ def _constraint_rules(write: TableWrite) -> Iterator[Rule]:
         for name, expression, columns in write.warehouse.check_constraints(table.ref):
             if all(map(stage.column, columns)):
                 column = columns[0] if len(columns) == 1 else None
-                way_out = "Correct the rows in the source, or change the constraint in the warehouse and rerun."
+                way_out = "If the rows are right, change the constraint in the warehouse and rerun."
                 reason = f"values that break the constraint {name}, CHECK {expression}"
                 yield Rule(table, column, "broken_check", f"NOT ({expression})", reason, way_out)
 
@@ -152,16 +154,15 @@ def refusal(write: TableWrite, rule: Rule, policy: HealPolicy, note: str, keep: 
     example = shown(policy, rule.table, rule.column or "", rule.example)
     rows = "1 row has" if rule.count == 1 else f"{rule.count:,} rows have"
     rows = f"at least {rows}" if rule.code == "future_cursor" and not rule.condition else rows
-    reason, _, why = rule.reason.partition(". As ")
-    cause = f"{rows} {reason}{f', such as {example}' if example else ''}.{f' As {why}.' if why else ''}"
+    cause = f"{rows} {rule.reason}{f', such as {example}' if example else ''}."
     sql = [f"SELECT * FROM {source_of(write, rule)}"] if rule.condition else []
     remedies = [keep] if keep else []
     if rule.refused:
         cause = f"{rule.refused.cause} {rows} NULL there."
         remedies = [*rule.refused.remedies, *remedies]
     else:
-        remedies.append(advice.set_aside("Once the source is corrected"))
-    way_out = f"{rule.way_out} This query shows the rows:".strip() if sql else rule.way_out
+        remedies.append(advice.set_aside(rule.correction))
+    way_out = f"{rule.way_out} The query below shows the rows.".strip() if sql else rule.way_out
     cause = f"{cause} The table is unchanged. {note}".strip()
     return Refusal(cause, way_out, str(rule.table.ref), rule.column, sql, code=rule.code, remedies=remedies)
 

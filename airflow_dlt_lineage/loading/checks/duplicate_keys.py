@@ -33,7 +33,7 @@ def refusal(write: TableWrite, policy: HealPolicy, sql: str, count: int) -> Refu
     )
     way_out = (
         'In the source, give each key once, or use the strategy "delete-insert" with a dedup_sort column, which keeps '
-        "the latest row. This query shows the keys:"
+        "the latest row. The query below shows the keys."
     )
-    remedies = [advice.set_aside("Once the source is corrected")]
+    remedies = [advice.set_aside("Correct the source")]
     return Refusal(cause, way_out, str(root.ref), names[0], [sql], code="duplicate_key_in_load", remedies=remedies)

@@ -197,8 +197,8 @@ def _layout(write: TableWrite, code: str) -> Layout:
         "the table's rows have no load id of ours": not (write.stamped_column or write.is_marked_by_dlt),
     }
     return Layout(
+        write.resource.write,
         [column.name for column in chain.root.with_role(Role.PRIMARY_KEY) if chain.write.merges],
-        chain.write is not Write.INSERT_ONLY,
         chain.id_column,
         chain.load_id_column,
         [[t.ref.name, t.parent.name, str(t.name_of(Role.PARENT_KEY))] for t in chain.nested if t.parent],

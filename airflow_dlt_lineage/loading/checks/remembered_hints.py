@@ -1,14 +1,16 @@
 """Takes out of dlt's schema the keys, merge settings and sizes that a resource no longer declares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dlt import Schema
 
+from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.dlt_compat.declared_hints import TABLE_HINTS, DeclaredTable, is_default_hint
+from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.refusal import Refusal
-from airflow_dlt_lineage.runs.batch import Finding
+from airflow_dlt_lineage.runs.batch import Batch, Finding
 
 _KEYS = ("primary_key", "merge_key")
 _SCD2_COLUMNS = {
@@ -56,7 +58,19 @@ def forget_merge_settings(schema: Schema, table: Any, declared: DeclaredTable) -
         table.pop(hint, None)
 
 
-def refusal(found: Finding, table: str) -> Refusal:
+def refuse(batch: Batch, packages: Sequence[Package]) -> None:
+    """Raises for each table of the packages that has a setting which could not be forgotten."""
+    refusals = [
+        _refusal(found, str(package.ref(found.table)))
+        for package in packages
+        for found in batch.findings
+        if (found.kind, found.source) == ("remembered", package.schema.name) and found.table in package.tables
+    ]
+    if refusals:
+        raise UnhealableError(*refusals)
+
+
+def _refusal(found: Finding, table: str) -> Refusal:
     setting, value = found.name, found.value
     if setting in _KEYS:
         cause = f"the resource merges and no longer declares a key. dlt would go on merging by its {setting} ({value})."

@@ -1,8 +1,8 @@
 """Loads the rejected rows that now fit. Each goes in a transaction of its own, under the id of its first load."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.healing.healer import Healer
 from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef
 from airflow_dlt_lineage.model.values import as_text
+from airflow_dlt_lineage.runs import run_record
 from airflow_dlt_lineage.runs.rejected_rows import COLUMNS, FORMAT_VERSION, Layout, RejectedRow
 from airflow_dlt_lineage.warehouses.base import Warehouse
 from airflow_dlt_lineage.warehouses.transaction import GuardFailed, Transaction
@@ -42,9 +43,14 @@ def replay(warehouse: Warehouse, healer: Healer, rejected: TableRef, table: str 
     names = {name for row in rows for name in (row.table_name, *(nested[0] for nested in layouts[row.id].nested))}
     live = warehouse.describe(TableRef(rejected.dataset, name, rejected.catalog) for name in names)
     tables = {ref.name: found for ref, found in live.items()}
+    writes = _latest_writes(warehouse, runs := replace(rejected, name=run_record.TABLE), names)
     for row in rows:
+        later = {how for name, how, load_id in writes if name == row.table_name and load_id > row.load_id}
+        counting = _counting_sql(warehouse, runs, row) if writes else None
         try:
-            _load(warehouse, healer, rejected, _Insert(warehouse, row, layouts[row.id], tables))
+            if others := sorted(later - {layouts[row.id].write}):
+                raise _Kept(f"the table has been loaded by {others[0]} since")
+            _load(warehouse, healer, rejected, _Insert(warehouse, row, layouts[row.id], tables), counting)
         except _Kept as reason:
             yield Replayed(row.id, row.table_name, str(reason))
         except GuardFailed:  # another replay has it
@@ -53,7 +59,30 @@ def replay(warehouse: Warehouse, healer: Healer, rejected: TableRef, table: str 
             yield Replayed(row.id, row.table_name, None)
 
 
-def _load(warehouse: Warehouse, healer: Healer, rejected: TableRef, insert: "_Insert") -> None:
+def _latest_writes(warehouse: Warehouse, runs: TableRef, tables: Collection[str]) -> list[Sequence[Any]]:
+    """Each table, each way in which it has been written, and the last load that did so."""
+    if not tables or not warehouse.describe([runs]):
+        return []
+    table, how, refresh, load_id = map(warehouse.quote, ("table_name", "write_disposition", "refresh", "load_id"))
+    found = (
+        f"SELECT {table} AS name, COALESCE({refresh}, {how}) AS how, {load_id} AS id FROM {warehouse.table(runs)} "
+        f"WHERE {table} {warehouse.among(tables)} AND {load_id} IS NOT NULL AND {how} IS NOT NULL"
+    )
+    return warehouse.query(f"SELECT name, how, MAX(id) FROM ({found}) AS r GROUP BY name, how")
+
+
+def _counting_sql(warehouse: Warehouse, runs: TableRef, row: RejectedRow) -> str:
+    """A rerun or an undo looks for a load's rows only if its record says that it has some."""
+    count, load_id, table, event = map(warehouse.quote, ("row_count", "load_id", "table_name", "event"))
+    return (
+        f"UPDATE {warehouse.table(runs)} SET {count} = {count} + 1 WHERE {load_id} = {warehouse.literal(row.load_id)} "
+        f"AND {table} = {warehouse.literal(row.table_name)} AND {event} {warehouse.among(run_record.WITH_ROWS)}"
+    )
+
+
+def _load(
+    warehouse: Warehouse, healer: Healer, rejected: TableRef, insert: "_Insert", counting_sql: str | None
+) -> None:
     if insert.layout.obstacle:
         raise _Kept(insert.layout.obstacle)
     statements = list(insert.statements())
@@ -65,7 +94,7 @@ def _load(warehouse: Warehouse, healer: Healer, rejected: TableRef, insert: "_In
         f"WHERE {row_id} = {warehouse.literal(insert.row.id)} AND {replayed_at} IS NULL",
         locks={insert.root.ref},
     )
-    transaction.add(statements)
+    transaction.add([*statements, *filter(None, [counting_sql])])
     try:
         healer.patiently(partial(warehouse.commit, transaction))
     except GuardFailed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.checks import bad_rows, duplicate_keys, quarantine, remembered_hints
+from airflow_dlt_lineage.loading.checks import bad_rows, duplicate_keys, quarantine
 from airflow_dlt_lineage.loading.checks.bad_rows import Rule
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.notices import load_drift
@@ -34,10 +34,6 @@ class StageChecks:
     def before(self, write: TableWrite) -> None:
         """Refuses the table, or chooses the rows to leave out."""
         run, root = self._run, write.chain.root.ref
-        for found in self._batch.findings:
-            is_its = (found.kind, found.source, found.table) == ("remembered", write.package.schema.name, write.root)
-            if is_its and not run.trusts:
-                raise UnhealableError(remembered_hints.refusal(found, str(root)))
         if broken := list(self._broken_rules(write)):
             self._leave_out(write, broken)
         if (sql := duplicate_keys.duplicates_sql(write)) and (count := self._counts[f"({sql}) AS d"]):

@@ -24,6 +24,7 @@ from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.runs.lease import Lease
 from airflow_dlt_lineage.runs.load_rows import LoadRows
 from airflow_dlt_lineage.runs.records import select
+from airflow_dlt_lineage.runs.rejected_rows import delete_rejected_rows
 from airflow_dlt_lineage.runs.run_record import REFRESHES, WITH_ROWS, Event, RunRecord, state_digest, still_standing
 from airflow_dlt_lineage.runs.store import Folder
 from airflow_dlt_lineage.warehouses.transaction import Transaction
@@ -61,7 +62,7 @@ def undo_run(dataset: Dataset, which: Attempt, *, is_confirmed: bool) -> Undo:
             {str(record.resource): record.cursor_from for record in starts.values()},
             sorted({r.table_name for r in records if r.table_name and r.write_disposition != "append"}),
             sorted({str(record.table_name) for record in appended if record.reads == "all"}),
-            [sql for found in rows.values() for sql in found.delete_sql()],
+            [sql for found in rows.values() for sql in found.delete_sql()] + list(_rejected_rows_sql(run, records)),
         )
         if is_confirmed:
             _commit(run, undo, records, published)
@@ -164,6 +165,15 @@ def _appended_rows(run: RunContext, records: Sequence[RunRecord]) -> Iterator[tu
         if any(record.has_load_id == 0 for record in own) or rows.share_ids():
             raise _refused(f"The run's rows in {name} cannot be told from those of other runs by their ids.")
         yield name, rows
+
+
+def _rejected_rows_sql(run: RunContext, records: Sequence[RunRecord]) -> Iterator[str]:
+    pipeline = run.pipeline
+    for source, name in sorted({(str(record.source), record.table_name) for record in records if record.table_name}):
+        schema = internals.schema_named(pipeline, source)
+        client = internals.client_for(pipeline, run.target.client, schema, internals.default_schema_of(pipeline))
+        load_ids = {str(record.load_id) for record in records if record.table_name == name}
+        yield from delete_rejected_rows(run.warehouse, replace(table_ref(client, "_"), name=name), load_ids)
 
 
 def _commit(run: RunContext, undo: Undo, records: Sequence[RunRecord], published: PublishedState) -> None:

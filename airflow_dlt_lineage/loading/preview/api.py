@@ -10,6 +10,7 @@ from dlt import Pipeline
 
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.errors import SetupError, UnhealableError
+from airflow_dlt_lineage.loading.checks import remembered_hints
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
@@ -100,6 +101,7 @@ def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehears
             waiting, judge = found
             packages = packages_of(run, waiting, waiting.batch.resources)
             check_size(packages)
+            remembered_hints.refuse(waiting.batch, packages)
             if run.warehouse.describe([run.records.ref]):
                 limit_to_own_rows(run, packages)
             log.info("Comparing with %s.", run.target)

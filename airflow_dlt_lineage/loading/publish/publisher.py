@@ -13,6 +13,7 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
 from airflow_dlt_lineage.loading import schemas
+from airflow_dlt_lineage.loading.checks import remembered_hints
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import LOADED
@@ -98,10 +99,10 @@ class Publisher:
                     )
                 except UnhealableError as error:
                     run.repairs.notices.forget()
-                    if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
-                        raise
                     if self._waiting.suspects.add(error):
                         continue
+                    if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
+                        raise
                     held.append(error)
                     refused = self._refused(error, resources)
                     if not any(r.tables for r in resources if r.key not in refused):
@@ -127,6 +128,8 @@ class Publisher:
         for package in packages:
             package.edit_schema(self._judge.require_again)
         check_size(packages)
+        if not run.trusts:
+            remembered_hints.refuse(waiting.batch, packages)
         shared_tables.limit_to_own_rows(run, packages)
         run.repairs.before_load(packages, resumed=waiting.is_resumed, judge=self._judge)
         if waiting.stage and not waiting.has_files:
