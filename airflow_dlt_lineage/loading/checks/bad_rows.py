@@ -164,7 +164,8 @@ def refusal(write: TableWrite, rule: Rule, policy: HealPolicy, note: str, keep: 
         remedies.append(advice.set_aside(rule.correction))
     way_out = f"{rule.way_out} The query below shows the rows.".strip() if sql else rule.way_out
     cause = f"{cause} The table is unchanged. {note}".strip()
-    return Refusal(cause, way_out, str(rule.table.ref), rule.column, sql, code=rule.code, remedies=remedies)
+    table = rule.refused.table if rule.refused else str(rule.table.ref)
+    return Refusal(cause, way_out, table, rule.column, sql, code=rule.code, remedies=remedies)
 
 
 def _constant(write: TableWrite, text: str, kind: DataType) -> str | None:
