@@ -17,7 +17,8 @@ from airflow_dlt_lineage.model.error_kinds import Kind
 
 #: Besides the standard library, the code that only computes, and our hooks in dlt's extraction.
 _COMPUTES = lazy(
-    r"(?:airflow_dlt_lineage\.loading\.dlt_compat\.(?:extract_step|around_extract|declared_hints|future_cursors)"
+    r"(?:airflow_dlt_lineage\.loading\.dlt_compat\."
+    r"(?:extract_step|resource_errors|around_extract|declared_hints|future_cursors)"
     r"|dlt\.(?:common|extract|normalize|pipeline)"
     r"|pyarrow|pandas|pandas_gbq\.schema|numpy|db_dtypes|pydantic"
     r"|pydantic_core|simplejson|orjson|pendulum|dateutil|jsonpath_ng|google\.cloud\.bigquery\._\w*helpers)(?:\.|$)"
