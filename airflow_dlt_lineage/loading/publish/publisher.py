@@ -13,6 +13,7 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import ApprovalNeeded, BusyError, UnhealableError
 from airflow_dlt_lineage.loading import schemas
+from airflow_dlt_lineage.loading.checks import remembered_hints
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import LOADED
@@ -75,7 +76,8 @@ def packages_of(run: RunContext, waiting: WaitingBatch, resources: Sequence[Reso
 
 class Publisher:
     def __init__(self, run: RunContext, waiting: WaitingBatch, judge: NullJudge, published: PublishedState) -> None:
-        self._run, self._waiting, self._judge, self._published = run, waiting, judge, published
+        self._run, self._waiting, self._published = run, waiting, published
+        self._judge = replace(judge, suspects=waiting.suspects, findings=waiting.batch.findings)
         self._info: Any = None
         #: The root of each table in hand, by its case-folded name.
         self._roots: dict[str, str] = {}
@@ -97,6 +99,8 @@ class Publisher:
                     )
                 except UnhealableError as error:
                     run.repairs.notices.forget()
+                    if self._waiting.suspects.add(error):
+                        continue
                     if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
                         raise
                     held.append(error)
@@ -121,7 +125,11 @@ class Publisher:
         packages = packages_of(run, waiting, resources)
         self._roots = {n.casefold(): root for p in packages for root, names in p.tables.items() for n in names}
         self._roots |= {root.casefold(): root for p in packages for root in (*p.dropped, *p.truncated)}
+        for package in packages:
+            package.edit_schema(self._judge.require_again)
         check_size(packages)
+        if not run.trusts:
+            remembered_hints.refuse(waiting.batch, packages)
         shared_tables.limit_to_own_rows(run, packages)
         run.repairs.before_load(packages, resumed=waiting.is_resumed, judge=self._judge)
         if waiting.stage and not waiting.has_files:
