@@ -79,7 +79,8 @@ class Runner:
                 if (final := self._final(error)) is error:
                     raise
                 raise final from error if isinstance(final, UnhealableError) else final.__cause__
-        return self._outcome.result()
+        refused = (waiting.batch.owner.run_id for waiting in self._waiting.values() if waiting.refusal)
+        return replace(self._outcome.result(), still_waiting=tuple(filter(None, refused)))
 
     def _steps(self) -> None:
         while True:
@@ -136,7 +137,7 @@ class Runner:
         """Of a batch that an earlier try or run left. A refusal is noted, for ``next_step`` to weigh."""
         run, owner = self._run, waiting.batch.owner
         log.info("Finishing %s.", waiting.batch)
-        keys = status.waiting if run.trusts else status.waiting - status.stale
+        keys = status.waiting if run.trusts and not status.is_guarded else status.waiting - status.stale
         is_this_task = (owner.dag_id, owner.task_id) in ((None, None), (run.attempt.dag_id, run.attempt.task_id))
         try:
             self._normalize(waiting)
@@ -147,7 +148,9 @@ class Runner:
             error.load_ids, waiting.refusal = tuple(waiting.batch.load_ids), error
         if (refusal := waiting.refusal) is None:
             return
-        is_for_a_person = isinstance(refusal, ApprovalNeeded) or run.policy.mode == "dry_run" or run.attempt.is_remedy
+        # A remedy is matched to the refusal that ends a load. A refresh has been matched, and takes the batch's place.
+        awaits_remedy = run.attempt.is_remedy and not self._extraction.refresh
+        is_for_a_person = isinstance(refusal, ApprovalNeeded) or run.policy.mode == "dry_run" or awaits_remedy
         if is_this_task and is_for_a_person and not (status.is_begun and run.on_pending.startswith("set_aside")):
             raise refusal
         if not status.is_ours:

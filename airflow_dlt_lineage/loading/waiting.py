@@ -112,7 +112,8 @@ def read_status(run: RunContext, waiting: WaitingBatch, published: PublishedStat
     if not any(record.batch_id == batch.id for record in since) and _is_completed(run, batch):
         status = replace(status, is_finished=True)  # our records have been lost, and dlt's still tell
     is_intact = waiting.has_files or bool(waiting.stage and status.waiting - status.stale <= {*waiting.stage.resources})
-    return replace(status, is_intact=is_intact, is_refused=waiting.refusal is not None)
+    is_guarded = run.attempt.task_id is not None and bool(run.attempt.unshared(batch.owner.limits))  # type: ignore[arg-type]
+    return replace(status, is_intact=is_intact, is_refused=waiting.refusal is not None, is_guarded=is_guarded)
 
 
 def remove(run: RunContext, waiting: WaitingBatch) -> None:

@@ -25,11 +25,14 @@ def next_step(status: RunStatus, on_pending: OnPending) -> tuple[Step, BatchStat
     if status.is_published and not any(batch.is_ours and not batch.is_superseded for batch in status.batches):
         return Step.STOP, None
     for batch in status.batches:
-        sets_aside = on_pending.startswith("set_aside") and not (batch.is_ours and batch.replaces_set_aside)
+        may_set_aside = not batch.is_guarded and not (batch.is_ours and batch.replaces_set_aside)
+        sets_aside = on_pending.startswith("set_aside") and may_set_aside
         if batch.is_superseded or (sets_aside and (batch.is_refused or not (batch.is_begun and batch.is_intact))):
             return Step.SET_ASIDE, batch
         if not batch.is_refused:
-            return _for_batch(batch, trusts=on_pending == "trust", has_data=status.has_data), batch
+            return _for_batch(
+                batch, trusts=on_pending == "trust" and not batch.is_guarded, has_data=status.has_data
+            ), batch
         if not status.has_data or (batch.is_ours and not (batch.can_read_again or status.refreshes)):
             return Step.REFUSE_AGAIN, batch
     # Any other refused batch holds back only what it shares with the extraction, which is not known yet.

@@ -29,6 +29,8 @@ class BatchStatus:
     can_read_again: bool = False
     #: This run has tried it, and it cannot be published.
     is_refused: bool = False
+    #: It is another task's, which has a stricter policy or approvers. Only that task may ask to set it aside.
+    is_guarded: bool = False
 
 
 @dataclass(frozen=True)

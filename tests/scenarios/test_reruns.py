@@ -226,3 +226,13 @@ def test_clearing_a_red_task_whose_batch_another_run_published_adds_nothing(site
     task("tuesday", queue(2))
     task("monday", queue(7))
     assert stored(site) == "1a 2a"
+
+
+@only("duckdb")
+def test_a_task_cannot_set_aside_the_batch_of_a_sibling_that_has_approvers(site, task):
+    limits = {"task": "dag.load", "digest": "approvers", "fail_on": []}
+    task("monday", queue(1))
+    refusal(task, "tuesday", queue(2, **WRONG), who={"limits": limits})
+    run = Task(site, "sibling")("tuesday", queue(7, name="other"), on_pending="set_aside")
+    task("tuesday", queue(), policy=HealPolicy(convert_columns=["events.id"]), who={"limits": limits})
+    assert (stored(site), run.still_waiting) == ("1a 2a", ("tuesday",))

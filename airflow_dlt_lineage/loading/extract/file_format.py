@@ -1,5 +1,6 @@
 """The stage is ours, so its rows are written in the fastest format that stores the values which dlt's default would."""
 
+from pathlib import Path
 from typing import Any
 
 from dlt import Pipeline

@@ -45,7 +45,7 @@ def keep_newer_rows(run: RunContext, batch: Batch, write: TableWrite, later: Seq
             f"{what} has loaded this table, and may have deleted rows by hard_delete. Loading {batch.owner} now could "
             "bring them back. The table is unchanged."
         )
-        remedies = [advice.trust(loses="the check that deleted rows stay deleted"), advice.set_aside()]
+        remedies = [advice.trust(loses="the deletions that later loads have made of these rows"), advice.set_aside()]
         raise UnhealableError(
             Refusal(cause, table=str(write.chain.root.ref), code="older_hard_delete", remedies=remedies)
         )

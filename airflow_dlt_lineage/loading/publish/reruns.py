@@ -7,7 +7,7 @@ from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.publish.table_write import TableWrite
 from airflow_dlt_lineage.model import advice
-from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal, Remedy
 from airflow_dlt_lineage.model.schema import Role, WantedTable
 from airflow_dlt_lineage.runs.batch import Batch
 from airflow_dlt_lineage.runs.load_rows import LoadRows
@@ -145,9 +145,8 @@ def _differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: 
     return int(missing or 0), int(extra or 0)
 
 
-def _add_rows(write: TableWrite) -> Remedy:
-    loses = f"the check that no row of {write.name} is there twice"
-    return advice.setting("add_rows", "add the new rows to the earlier ones", loses=loses, on_rerun="append")
+def _add_rows() -> Remedy:
+    return advice.setting("add_rows", "add the new rows to the earlier ones", loses=DUPLICATES, on_rerun="append")
 
 
 def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, code: str, difference: str) -> Refusal:
@@ -159,7 +158,7 @@ def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, code: str, 
     replace = advice.setting(
         "replace_rows", "replace the earlier rows", tuple(old.delete_sql()), loses, on_rerun="replace"
     )
-    return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=[replace, _add_rows(write)])
+    return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=[replace, _add_rows()])
 
 
 def _cannot_tell(batch: Batch, write: TableWrite) -> Refusal:
@@ -169,4 +168,4 @@ def _cannot_tell(batch: Batch, write: TableWrite) -> Refusal:
     )
     way_out = f"In the warehouse, delete any rows that this run had loaded into {write.name}. Then add the new ones."
     ref = str(write.chain.root.ref)
-    return Refusal(cause, way_out, ref, code="earlier_rows_unknown", remedies=[_add_rows(write)])
+    return Refusal(cause, way_out, ref, code="earlier_rows_unknown", remedies=[_add_rows()])

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.loading.publish.table_write import TableWrite
 from airflow_dlt_lineage.loading.target import column_name
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
-from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal
 from airflow_dlt_lineage.model.schema import Chain, LiveTable, TableRef, Write
 from airflow_dlt_lineage.runs.load_rows import LoadRows
 
@@ -106,9 +106,7 @@ def _refusal(run: RunContext, table: TableRef, count: int, pipelines: list[str],
     )
     what = "replace" if is_replace else "refresh"
     cause = f"{count:,} rows {whose}, and this {what} of {me} would remove them. The table is unchanged."
-    doubles = (
-        None if pipelines else f"the check that none of those {count:,} rows is this tenant's, and now there twice"
-    )
+    doubles = None if pipelines else DUPLICATES  # some of those rows may be this tenant's
     remedies = [
         advice.setting("only_mine", f"remove only the rows of {me}", loses=doubles, replace_scope="mine"),
         advice.setting("all_rows", "remove all rows", loses=f"those {count:,} rows", replace_scope="all"),

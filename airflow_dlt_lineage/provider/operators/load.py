@@ -92,8 +92,7 @@ class Load:
                         source.for_one_load(),
                         policy=decisions.policy,
                         store=store,
-                        # A chosen refresh takes the place of the refused batch, so its refusal must not end the run.
-                        attempt=replace(attempt, is_remedy=False) if "refresh" in remedies else attempt,
+                        attempt=attempt,
                         approved_sql=decisions.approved_sql,
                         on_heal=on_heal,
                         decisions=decisions.for_the_history(),
