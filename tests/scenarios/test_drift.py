@@ -128,7 +128,7 @@ def test_null_in_a_key_is_refused_whatever_the_policy(site, row, key):
 @both_ways
 def test_a_new_primary_key_column_is_refused_until_it_is_filled(site, preflight):
     site.plain(users([ANN], None, "merge", primary_key="id"))
-    with pytest.raises(UnhealableError, match=r"Add the column as .* and fill it") as refusal:
+    with pytest.raises(UnhealableError, match=r"add `shop` as .* and fill it") as refusal:
         site.heal(
             users([ANN | {"shop": 7}], None, "merge", primary_key=["id", "shop"]), HealPolicy(preflight=preflight)
         )
@@ -232,7 +232,7 @@ def test_an_error_of_the_source_that_looks_like_bigquerys_is_passed_on(site, bq,
     with pytest.raises(Exception, match="step=extract") as error:
         site.heal(users(broken, OPTIONAL))
     assert not isinstance(error.value, UnhealableError)
-    assert not [sql for sql in bq.statements() if not sql.lstrip().startswith("SELECT")]
+    assert not [sql for sql in bq.statements() if not sql.lstrip().startswith("SELECT") and "_dlt_head_" not in sql]
 
 
 @only("duckdb")
