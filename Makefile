@@ -37,6 +37,7 @@ compat: $(READY) $(NEXT)/.installed $(PINNED:%=%/.installed)
 	DLT_LINEAGE_ENVIRONMENTS="$(NEXT) $(PINNED)" $(BIN)/python -m pytest tests/compat $(ARGS)
 
 soak: $(READY) servers
+	$(if $(ARGS),,$(BIN)/python -m pytest -n 2 --dist loadfile --whole-matrix tests/scenarios)
 	$(BIN)/python -m tests.simulator $(ARGS)
 
 # ARGS="healthy backfill" runs only those.

@@ -13,8 +13,28 @@ os.environ.update(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--whole-matrix", action="store_true", help="run each scenario's cases on every warehouse")
+
+
+def _repeats(items):
+    """Of a scenario with several cases on all three warehouses, each case runs on DuckDB and on one of the servers."""
+    by_function = {}
+    for item in items:
+        if item.nodeid.startswith("tests/scenarios/") and hasattr(item, "callspec") and "site" in item.callspec.params:
+            case = tuple(repr(value) for name, value in item.callspec.params.items() if name != "site")
+            by_function.setdefault(item.function, {}).setdefault(case, {})[item.callspec.params["site"]] = item
+    for cases in (cases for cases in by_function.values() if len(cases) > 1):
+        for number, sites in enumerate(cases.values()):
+            if {"bigquery", "postgres", "duckdb"} <= sites.keys():
+                yield sites[("postgres", "bigquery")[number % 2]]
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--whole-matrix") and not any("[" in argument for argument in config.args):
+        config.hook.pytest_deselected(items=(repeats := list(_repeats(items))))
+        items[:] = (item for item in items if item not in repeats)
     for item in items:
         site = item.callspec.params.get("site") if hasattr(item, "callspec") else None
         if site not in (None, "duckdb") or {"_stand_in", "postgres_url"} & set(item.fixturenames):

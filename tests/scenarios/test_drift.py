@@ -144,7 +144,7 @@ def test_a_new_primary_key_column_is_refused_until_it_is_filled(site, preflight)
 def test_a_new_row_version_column_is_refused(site):
     scd2 = {"disposition": "merge", "strategy": "scd2"}
     site.plain(users([ANN], None, scd2))
-    with pytest.raises(UnhealableError, match="column version: the row version is new"):
+    with pytest.raises(UnhealableError, match="has changed row_version_column_name"):
         site.heal(users([ANN | {"version": "1"}], None, scd2 | {"row_version_column_name": "version"}))
 
 

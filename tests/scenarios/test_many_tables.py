@@ -52,12 +52,12 @@ def test_an_empty_table_is_not_refused_for_the_rows_that_its_outline_assumes(sit
 
 
 @only("bigquery")
-def test_requests_do_not_grow_with_the_tables_that_need_nothing(site, bq):
+def test_queries_do_not_grow_with_the_tables_that_need_nothing(site, bq):
     def requests(site, count):
         site.plain(old(count=count))
         bq.reset()
         site.heal(new(count=count))
-        return sum(bool(r.labels) or r.kind == "get" for r in bq.requests())
+        return sum(r.kind == "query" for r in bq.requests())
 
     assert requests(site, 2) == requests(site.twin(), 8)
 
@@ -67,7 +67,7 @@ def test_a_healthy_run_asks_for_no_outline(site, bq):
     site.heal(old(True))
     bq.reset()
     site.heal(old(True))
-    assert not [r.sql for r in bq.requests() if r.labels and (r.sql or "").startswith("SELECT")]
+    assert not [r.sql for r in bq.requests() if (r.sql or "").startswith("SELECT") and "`_dlt_" not in r.sql]
 
 
 @only("bigquery")

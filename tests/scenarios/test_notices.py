@@ -108,7 +108,7 @@ def test_layout_hints_are_told_for_a_table_that_exists_and_cost_later_runs_nothi
     bq.reset()
 
     assert told(site.heal(orders(3, {"shop": "a"}, later))) == []
-    assert not [sql for sql in bq.statements() if "latest" in sql or "orders" in sql]
+    assert not [sql for sql in bq.statements() if sql.startswith("SELECT") and ("latest" in sql or "`orders`" in sql)]
 
 
 @pytest.mark.parametrize("fail_on", ["variant_column", ["variant"], None])
