@@ -1,11 +1,12 @@
 """An Airflow of its own in a child process: a home, a database and real task runs, with no server to start."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -128,6 +129,7 @@ def local_airflow(home: Path, bq: LocalBigQuery, **environ: str) -> Iterator[Loc
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            process_group=0,
         )
     try:
         with Connection(ours.detach()) as pipe:
@@ -135,5 +137,6 @@ def local_airflow(home: Path, bq: LocalBigQuery, **environ: str) -> Iterator[Loc
             airflow.call("parse", str(ROOT / "dags"))
             yield airflow
     finally:
-        process.kill()
+        with suppress(ProcessLookupError):  # the group has whatever Airflow has forked, which would outlive it
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
