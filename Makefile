@@ -51,11 +51,11 @@ lint: $(READY)
 
 install: $(READY)
 
-# The tests start PostgreSQL and Redis themselves. A machine that lacks them gets conda-forge's, which need no root.
+# The tests start PostgreSQL, MySQL and Redis themselves. A machine that lacks them gets conda-forge's, which need no root.
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 servers: $(READY)
 	@$(BIN)/python -m tests.support.servers $(if $(CONDA),\
-		|| $(CONDA) create -q -y -p $(abspath $(VENV))/servers --override-channels -c conda-forge postgresql redis-server,\
+		|| $(CONDA) create -q -y -p $(abspath $(VENV))/servers --override-channels -c conda-forge postgresql redis-server mysql-server,\
 		|| echo "Their tests are skipped: install them, or micromamba.")
 
 $(BIN)/python:

@@ -17,7 +17,7 @@ os.environ.update(
 def pytest_collection_modifyitems(items):
     for item in items:
         site = item.callspec.params.get("site") if hasattr(item, "callspec") else None
-        if site not in (None, "duckdb") or {"_stand_in", "postgres_url"} & set(item.fixturenames):
+        if site not in (None, "duckdb") or {"_stand_in", "postgres_url", "mysql_url"} & set(item.fixturenames):
             item.add_marker("server")
 
 
@@ -44,6 +44,14 @@ def postgres_url():
     from tests.support.servers import postgres_server
 
     with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mysql_url():
+    from tests.support.servers import mysql_server
+
+    with mysql_server() as url:
         yield url
 
 

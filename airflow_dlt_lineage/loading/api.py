@@ -22,7 +22,7 @@ from airflow_dlt_lineage.loading.setup import run_arguments
 from airflow_dlt_lineage.loading.setup.backends import records_for
 from airflow_dlt_lineage.loading.setup.location import adopt_dataset_location
 from airflow_dlt_lineage.loading.target import Target
-from airflow_dlt_lineage.loading.unstaged import UnstagedRun
+from airflow_dlt_lineage.loading.unstaged.run import UnstagedRun
 from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.policy import HealPolicy, OnPending, OnRerun

@@ -48,6 +48,8 @@ def count(path: Path, file_format: str) -> int | None:
     if file_format == "csv":
         with suppress(csv.Error):
             return max(sum(1 for _ in csv.reader(_lines(path))) - 1, 0)
+    if file_format == "typed-jsonl":  # a list of rows a line
+        return sum(1 for _ in _typed_jsonl(path, ()))
     if file_format not in ("jsonl", "insert_values"):
         return None
     return sum(line.startswith("{" if file_format == "jsonl" else "(") for line in _lines(path))
@@ -86,6 +88,10 @@ def _lines(path: Path) -> Iterator[str]:
 
 def _jsonl(path: Path, columns: Collection[str]) -> Iterator[Row]:
     return (json.loads(line) for line in _lines(path) if line.strip())
+
+
+def _typed_jsonl(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    return (row for line in _lines(path) if line.strip() for row in json.typed_loads(line))
 
 
 def _parquet(path: Path, columns: Collection[str]) -> Iterator[Row]:
@@ -137,6 +143,7 @@ def _csv(path: Path, columns: Collection[str]) -> Iterator[Row]:
 
 _READERS: dict[str, Callable[[Path, Collection[str]], Iterator[Row]]] = {
     "jsonl": _jsonl,
+    "typed-jsonl": _typed_jsonl,
     "parquet": _parquet,
     "insert_values": _insert_values,
     "csv": _csv,

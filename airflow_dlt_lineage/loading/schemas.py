@@ -117,7 +117,7 @@ def _read_chain(
         id_column=fold(id_column),
         root_key=fold(schema.naming.normalize_identifier("_dlt_root_id")),
         load_id_column=fold(schema.naming.normalize_identifier("_dlt_load_id")),
-        root_source=fold(_root_source(schema, root["name"]) or id_column),
+        root_source=fold(root_source(schema, root["name"]) or id_column),
         active_timestamp=any(c.get("x-active-record-timestamp") for c in root["columns"].values()),
         truncated=truncated,
         autodetected=bool(root.get("x-bigquery-autodetect-schema")),
@@ -132,7 +132,7 @@ def declare_root_keys(schema: Schema, roots: Iterable[str]) -> bool:
     """
     name, changed = schema.naming.normalize_identifier("_dlt_root_id"), False
     for root, tables in chain_tables(schema, (r for r in roots if r in schema.tables)).items():
-        if source := _root_source(schema, root):
+        if source := root_source(schema, root):
             data_type = schema.tables[root]["columns"].get(source, {}).get("data_type", "text")
             for table in (schema.tables[nested] for nested in tables[1:]):
                 if not utils.has_column_with_prop(table, "root_key"):
@@ -149,7 +149,7 @@ def make_nullable(schema: Schema, columns: Iterable[tuple[str, str]]) -> bool:
     return bool(required)
 
 
-def _root_source(schema: Schema, root: str) -> str | None:
+def root_source(schema: Schema, root: str) -> str | None:
     """The column of ``root`` that dlt copies into its nested rows as their root key, if it copies one."""
     normalizer: Any = schema.data_item_normalizer
     propagation = getattr(normalizer, "propagation_config", None) or {}

@@ -92,6 +92,23 @@ def postgres_server():
             run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
 
 
+@contextmanager
+def mysql_server():
+    """Yields the URL of a database."""
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="my") as folder:
+        small = ["--innodb-buffer-pool-size=32M", "--performance-schema=OFF", "--innodb-flush-log-at-trx-commit=0"]
+        mysqld = [program("mysqld"), "--no-defaults", f"--datadir={folder}/data", *small]
+        mysqld += ["--user=root"] * (os.geteuid() == 0)
+        subprocess.run([*mysqld, "--initialize-insecure"], check=True, capture_output=True)
+        listen = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", "--mysqlx=OFF"]
+        log = Path(folder, "log")
+        with running([*mysqld, *listen, "--skip-log-bin"], log) as server:
+            wait_for("MySQL", lambda: "ready for connections" in log.read_text() or server.poll() is not None)
+            assert server.poll() is None, log.read_text()
+            yield f"mysql+pymysql://root@127.0.0.1:{port}/mysql"
+
+
 if __name__ == "__main__":
-    missing = [name for name in ("initdb", "redis-server") if not _find(name)]
+    missing = [name for name in ("initdb", "redis-server", "mysqld") if not _find(name)]
     sys.exit(f"Not installed: {', '.join(missing)}" if missing else 0)

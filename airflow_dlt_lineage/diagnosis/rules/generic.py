@@ -12,6 +12,8 @@ RULES = (
         r"not null in alter table add columns`? is not supported",  # Databricks
         r"table must be empty to add mandatory \(not null\) column",  # Oracle
         r"incompatible change: cannot add required column: <column>",  # Iceberg
+        r"non-nullable column <column> is missing from the physical schema",  # Delta
+        r"connector does not support adding not null columns",  # Trino
     ),
     Rule(
         Kind.NULL_IN_REQUIRED,

@@ -35,7 +35,7 @@ def load_into_stage(
         return _as_bucket_client(original(schema, config), bucket_folder)
 
     inner = pipeline.collector
-    pipeline.collector = _Collector(inner, on_interrupt)
+    pipeline.collector = LoadStepHook(inner, on_interrupt)
     try:
         with _clients(pipeline, "_destination", destination_client), _clients(pipeline, "_staging", bucket_client):
             return pipeline.load()
@@ -126,17 +126,21 @@ def _redirect(sql: Any, stage_of: StageOf, is_due: Callable[[], bool]) -> None:
     sql.make_qualified_table_name_path = path
 
 
-class _Collector(Collector):
+class LoadStepHook(Collector):
     """The way into the step. Passes everything on to the user's collector."""
 
-    def __init__(self, inner: Collector, on_interrupt: Callable[[], None]) -> None:
+    def __init__(
+        self, inner: Collector, on_interrupt: Callable[[], None], on_start: Callable[[Load], None] = lambda load: None
+    ) -> None:
         self._inner = inner
+        self._on_start = on_start
         self._on_interrupt = on_interrupt
 
     def _start(self, step: str) -> None:
         running = (ref() for ref in Load.RUNNING.valuerefs())
         load: Any = next(s for s in running if isinstance(s, Load) and getattr(s, "collector", None) is self)
         load.config.raise_on_max_retries = 1
+        self._on_start(load)
         self._inner(step).__enter__()
 
     def update(self, name: str, *args: Any, **kwargs: Any) -> None:

@@ -4,24 +4,33 @@ Finished runs are kept in the pipeline's state, which dlt stores with the load, 
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from dlt import Pipeline
+from dlt.common.destination.client import WithStateSync
+from dlt.common.destination.exceptions import DestinationUndefinedEntity
 from dlt.extract import DltSource
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.diagnosis import Verdict
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.dlt_compat import internals, stored_state, working_dir
+from airflow_dlt_lineage.loading.dlt_compat import direct_step, internals, stage_step, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, without
 from airflow_dlt_lineage.loading.extract.normalizing import normalize
 from airflow_dlt_lineage.loading.extract.resources import reads_of
 from airflow_dlt_lineage.loading.failures import Failure
+from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
+from airflow_dlt_lineage.loading.unstaged import half_done
+from airflow_dlt_lineage.loading.unstaged.new_keys import key_refusals
+from airflow_dlt_lineage.loading.unstaged.stored_rows import StoredRows, stored_rows
+from airflow_dlt_lineage.loading.unstaged.writes import is_refreshed, only_adds
 from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.attempt import Attempt
@@ -39,6 +48,10 @@ log = logging.getLogger(__name__)
 #: The name of a source that does not exist, under which the state holds the runs.
 _RUNS = "airflow_dlt_lineage"
 _MOST_RUNS = 500
+#: MySQL keeps the state in a TEXT column of 65,535 bytes, which the cursors need too.
+_MOST_STATE_BYTES = 30_000
+#: As often as dlt tries a job by default.
+_TRIES = 5
 
 
 @dataclass
@@ -55,6 +68,9 @@ class UnstagedRun:
     _notices: list[Notice] = field(default_factory=list)
     #: The resources that this extraction appends with no cursor, each with how it reads.
     _appended: dict[str, str] = field(default_factory=dict)
+    _resources: list[str] = field(default_factory=list)
+    #: The runs that the state held before this extraction.
+    _earlier: list[dict[str, Any]] = field(default_factory=list)
 
     def run(self) -> HealRun:
         log.info(
@@ -64,7 +80,8 @@ class UnstagedRun:
         if pending := working_dir.load_ids(self.folder.path):
             begun = self._own_run() or {}
             is_ours = bool(set(pending) & set(begun.get("loads", ())))
-            if self.on_pending.startswith("set_aside") and not (is_ours and begun.get("replaces_set_aside")):
+            is_given_up = self.on_pending.startswith("set_aside") and not (is_ours and begun.get("replaces_set_aside"))
+            if is_given_up or self._is_superseded(pending):
                 self._set_aside(pending)
             elif is_ours or not self.extraction.has_data:
                 return HealRun(self._load(), load_ids=tuple(pending))
@@ -81,6 +98,42 @@ class UnstagedRun:
         info = self._load()
         return HealRun(info, (), tuple(info.loads_ids if info else ()), loads, tuple(self._notices))
 
+    def _is_superseded(self, pending: list[str]) -> bool:
+        """Whether another worker has done the waiting load's run, or this run's refresh is the way out of a refusal."""
+        stored = self._stored_state()
+        if stored and stored[0] not in pending:
+            waiting = {run["run_key"]: run for run in self._runs() if set(run["loads"]) & set(pending)}
+            known = [run["loads"] for run in self._runs()]
+            if any(r["run_key"] in waiting and r["loads"] and r["loads"] not in known for r in self._runs(stored[1])):
+                return True
+            self._refuse_if_stale(pending[0], *stored)
+        return bool(self.extraction.refresh and self.extraction.has_data and self._refusals())
+
+    def _refuse_if_stale(self, load_id: str, stored_by: str, stored: stored_state.State) -> None:
+        """dlt would keep the cursors of only one of the two loads, and the other's rows would be read again."""
+        snapshot = working_dir.snapshot_of(working_dir.package_path(self.folder.path, load_id))
+        if self.on_pending == "trust" or stored_by < load_id or working_dir.unreadable(snapshot):
+            return
+        before, after = map(stored_state.parts_of, (working_dir.read_state(snapshot), self.pipeline.state))
+        moved = {part for part, value in after.items() if value != before.get(part) and not part.startswith(_RUNS)}
+        if moved and stored_state.parts_of(stored) != after:
+            cause = (
+                f"Load {load_id} is waiting on this worker, and another worker has since finished load {stored_by} "
+                f"of this pipeline. Loading it now could double the rows of {', '.join(sorted(moved))}."
+            )
+            raise UnhealableError(Refusal(cause, code="stale", remedies=[advice.set_aside(), advice.trust()]))
+
+    def _stored_state(self) -> tuple[str, stored_state.State] | None:
+        """The destination's, with the load that stored it."""
+        name, schema = self.pipeline.pipeline_name, self.pipeline.default_schema
+        client: Any = internals.job_client(self.pipeline, schema)
+        if not (stored_state.is_restored(self.pipeline) and isinstance(client, WithStateSync)):
+            return None
+        with client, suppress(DestinationUndefinedEntity):  # type: ignore[attr-defined]
+            if client.is_storage_initialized() and (found := client.get_stored_state(name)):  # type: ignore[attr-defined]
+                return found._dlt_load_id or "", stored_state.decoded(name, found.state)
+        return None
+
     def _restore(self) -> None:
         """A long-lived pipeline object must see what other workers have loaded, so dlt is asked each time."""
         if stored_state.is_restored(self.pipeline):
@@ -93,7 +146,9 @@ class UnstagedRun:
 
     def _own_run(self) -> dict[str, Any] | None:
         key = self.attempt.run_key
-        if found := next((run for run in reversed(self._runs()) if key and run["run_key"] == key), None):
+        if found := next(
+            (run for run in reversed(self._runs()) if key and run["run_key"] == key and run["loads"]), None
+        ):
             return found
         old = [
             record for record in m2_journal.local_receipts(self.folder.path) if record.run_key == key and record.load_id
@@ -111,6 +166,7 @@ class UnstagedRun:
         return bool(own["try"] is None or (own["max_tries"] == attempt.epoch and attempt.try_number > own["try"]))
 
     def _extract(self) -> None:
+        self._earlier = self._runs()
         hooks = SourceHooks(self.pipeline, self._choose, self._note_appends, splits_state=True, at_end=self._note_run)
         self.extraction.extract(self.policy, hooks)
 
@@ -119,7 +175,7 @@ class UnstagedRun:
         attempt, names = self.attempt, set[str]()
         if self.policy.on_rerun == "append" or self.extraction.refresh:
             return source
-        for run in self._runs():
+        for run in self._earlier:
             is_same_run = attempt.run_key and run["run_key"] == attempt.run_key
             is_same_work = attempt.work_key and run["work_key"] == attempt.work_key
             appended = {
@@ -142,41 +198,101 @@ class UnstagedRun:
         for name, resource in source.selected_resources.items():
             if resource.write_disposition == "append" and (reads := reads_of(source, resource, state)) != "cursor":
                 self._appended[f"{source.name}/{name}"] = reads
+        self._resources += source.selected_resources
+        if self._appended:  # each source's package may be the last that is loaded
+            self._store_run([])
         return []
 
     def _note_run(self, load_ids: list[str]) -> None:
         """Only with rows, so that a run with nothing new makes no load."""
-        attempt, state = self.attempt, stored_state.being_extracted()
-        if attempt.run_key and load_ids:
+        if load_ids:
+            self._store_run(load_ids)
+        elif self._earlier:
+            self._store_runs(self._earlier)
+        else:
+            stored_state.being_extracted().get("sources", {}).pop(_RUNS, None)
+
+    def _store_run(self, load_ids: list[str]) -> None:
+        """With no ``load_ids``, the run has more to load."""
+        if (attempt := self.attempt).run_key:
             run = {
                 "run_key": attempt.run_key,
                 "work_key": attempt.work_key,
                 "try": attempt.try_number,
                 "max_tries": attempt.epoch,
                 "loads": load_ids,
-                "appended": self._appended,
+                "appended": dict(self._appended),
+                "resources": list(self._resources),
                 "replaces_set_aside": self.on_pending.startswith("set_aside"),
             }
-            runs = [*self._runs(state), run][-_MOST_RUNS:]
-            state.setdefault("sources", {})[_RUNS] = {"format_version": FORMAT_VERSION, "runs": runs}
+            runs = [*self._earlier, run][-_MOST_RUNS:]
+            while len(runs) > 1 and len(stored_state.encoded({"runs": runs})) > _MOST_STATE_BYTES:
+                runs = runs[len(runs) // 10 + 1 :]
+            self._store_runs(runs)
+
+    def _store_runs(self, runs: list[dict[str, Any]]) -> None:
+        sources = stored_state.being_extracted().setdefault("sources", {})
+        sources[_RUNS] = {"format_version": FORMAT_VERSION, "runs": runs}
+
+    def _packages(self) -> list[Package]:
+        default = internals.default_schema_of(self.pipeline)
+        load_ids = working_dir.load_ids(self.folder.path)
+        return [Package(self.pipeline, self.target, load_id, default_schema=default) for load_id in load_ids]
+
+    def _refusals(self) -> list[Refusal]:
+        normalize(self.pipeline, None)
+        refusals: list[Refusal] = []
+        for package in self._packages():
+            with stored_rows(package.client) as stored:
+                refusals += key_refusals(package, stored) if stored else ()
+                refusals += self._half_done(package, stored) if stored and self.on_pending != "trust" else ()
+        return refusals
+
+    def _half_done(self, package: Package, stored: StoredRows) -> Iterator[Refusal]:
+        yield from half_done.own_refusals(package, stored, has_bucket=self.pipeline.staging is not None)
+        pending = set(working_dir.load_ids(self.folder.path))
+        finished = [run for run in self._runs() if run["loads"] and not pending & set(run["loads"])]
+        for root in package.tables:
+            if only_adds(package, root) and not is_refreshed(package, root) and stored.exists(root):
+                # The last run that loaded this resource has dealt with whatever was unfinished before it.
+                resource = package.schema.tables[root].get("resource")
+                since = [max(run["loads"]) for run in finished if resource in run.get("resources", ())]
+                after = max(since) if since else self._last_stored_by
+                load_ids = stored.unfinished_loads(root, self.pipeline.pipeline_name, after)
+                yield from half_done.earlier_refusals(package, stored, root, [i for i in load_ids if i not in pending])
+
+    @cached_property
+    def _last_stored_by(self) -> str:
+        return (self._stored_state() or ("0",))[0]
 
     def _load(self) -> Any:
-        normalize(self.pipeline, None)
-        try:
-            info = self.pipeline.load()
-        except PipelineStepFailed as error:
-            failure = Failure.of(error)
-            if failure.may_pass:
-                raise
-            if failure.diagnosis.verdict is not Verdict.FIXABLE:
-                raise failure.refuse() from error
-            way_out = (
-                f"Make the column nullable yourself, fill it if it is a root key, and rerun. Or {advice.SET_ASIDE}."
-            )
-            raise failure.refuse(f"We cannot heal on {self.target.kind}.", way_out=way_out) from error
+        """dlt would repeat a job whose answer was lost. Here the tables are looked at again before each try."""
+        for tries_left in reversed(range(_TRIES)):
+            if refusals := self._refusals():
+                refused = UnhealableError(*refusals)
+                refused.load_ids = tuple(working_dir.load_ids(self.folder.path))
+                raise refused
+            for package in self._packages():
+                half_done.restart_interrupted(package)
+            try:
+                info = direct_step.load_in_order(self.pipeline)
+                break
+            except PipelineStepFailed as error:
+                self._refuse_if_permanent(error)
+                if not (tries_left and stage_step.is_transient_job_error(error.exception)):
+                    raise
         if left := working_dir.load_ids(self.folder.path):
             raise RuntimeError(f"dlt returned before load {', '.join(left)} was complete. The package is kept.")
         return info
+
+    def _refuse_if_permanent(self, error: PipelineStepFailed) -> None:
+        failure = Failure.of(error)
+        if failure.may_pass:
+            return
+        if failure.diagnosis.verdict is not Verdict.FIXABLE:
+            raise failure.refuse() from error
+        way_out = f"Make the column nullable yourself, fill it if it is a root key, and rerun. Or {advice.SET_ASIDE}."
+        raise failure.refuse(f"We cannot heal on {self.target.kind}.", way_out=way_out) from error
 
     def _set_aside(self, load_ids: list[str]) -> None:
         log.warning("Setting aside load %s. Rows that it has written stay in their tables.", ", ".join(load_ids))

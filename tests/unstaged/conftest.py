@@ -1,0 +1,85 @@
+"""Destinations that are not healed, and the means to read and edit their tables without the product."""
+
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import dlt
+import pytest
+from dlt.common.destination.exceptions import DestinationTerminalException
+from dlt.destinations.impl.filesystem.filesystem import DeltaLoadFilesystemJob
+from dlt.destinations.impl.sqlalchemy.load_jobs import SqlalchemyJsonLInsertJob
+
+from airflow_dlt_lineage import run_with_heal
+
+
+@dataclass
+class Lake:
+    kind: str
+    address: str
+    folder: Path
+    dataset: str = field(default_factory=lambda: f"t{uuid.uuid4().hex[:10]}")
+
+    def pipeline(self, worker="first", name="shop"):
+        make = dlt.destinations.filesystem if self.kind == "delta" else dlt.destinations.sqlalchemy
+        folder = str(self.folder / worker)
+        return dlt.pipeline(name, pipelines_dir=folder, destination=make(self.address), dataset_name=self.dataset)
+
+    def orders(self, ids, write="append", key="id", name="orders", nested=True, incremental=None, **more):
+        """Each order has two items, and each item one tag."""
+        items = {"items": [{"sku": sku, "tags": ["new"]} for sku in "ab"]} if nested else {}
+        hints = {"table_format": "delta"} if self.kind == "delta" else {}
+        rows = [{"id": i, **items, **more} for i in ids]
+
+        def read():
+            yield rows
+
+        return dlt.resource(read, name=name, write_disposition=write, primary_key=key, incremental=incremental, **hints)
+
+    def load(self, data, worker="first", **options):
+        return run_with_heal(self.pipeline(worker), data, **options)
+
+    def sql(self, *statements):
+        with self.pipeline("reader", "reader").sql_client() as client, client.with_staging_dataset():
+            return [client.execute_sql(sql) for sql in statements][-1]
+
+    def delta(self, table):
+        from deltalake import DeltaTable
+
+        return DeltaTable(f"{self.address}/{self.dataset}/{table}")
+
+    def count(self, table="orders"):
+        if self.kind == "delta":
+            return self.delta(table).to_pyarrow_dataset().count_rows()
+        return self.sql(f"SELECT COUNT(*) FROM {self.dataset}.{table}")[0][0]
+
+    def counts(self):
+        return [self.count(table) for table in ("orders", "orders__items", "orders__items__tags")]
+
+    @contextmanager
+    def failing(self, table, *, after_writing=False, error=DestinationTerminalException, times=99):
+        job = DeltaLoadFilesystemJob if self.kind == "delta" else SqlalchemyJsonLInsertJob
+        original, left = job.run, iter(range(times))
+
+        def run(self):
+            fails = self.load_table_name == table and next(left, None) is not None
+            if after_writing or not fails:
+                original(self)
+            if fails:
+                raise error("Connection reset by peer")
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(job, "run", run)
+            yield
+
+
+@pytest.fixture(params=["sqlite", "delta", pytest.param("mysql", marks=pytest.mark.server)])
+def lake(request, tmp_path):
+    addresses = {"sqlite": f"sqlite:///{tmp_path}/shop.db", "delta": str(tmp_path / "bucket")}
+    return Lake(request.param, addresses.get(request.param) or request.getfixturevalue("mysql_url"), tmp_path)
+
+
+def on(*kinds):
+    marked = [pytest.param(kind, marks=[pytest.mark.server] * (kind == "mysql")) for kind in kinds]
+    return pytest.mark.parametrize("lake", marked, indirect=True)
