@@ -38,6 +38,7 @@ compat: $(READY) $(NEXT)/.installed $(PINNED:%=%/.installed)
 
 soak: $(READY) servers
 	$(BIN)/python -m tests.simulator $(ARGS)
+	DLT_LINEAGE_KILL_STEP=1 $(BIN)/python -m pytest tests/mysql/test_crashes.py
 
 # ARGS="healthy backfill" runs only those.
 bench: $(READY) servers

@@ -63,6 +63,7 @@ def site(request, tmp_path):
     addresses = {
         "bigquery": lambda: request.getfixturevalue("bq").url,
         "postgres": lambda: request.getfixturevalue("postgres_url"),
+        "mysql": lambda: request.getfixturevalue("mysql_url"),
         "duckdb": lambda: str(tmp_path / "warehouse.duckdb"),
     }
     return Site(request.param, addresses[request.param](), tmp_path)

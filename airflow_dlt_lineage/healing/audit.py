@@ -103,9 +103,10 @@ class _ChainSql:
         if gap := next(filter(None, (self._gap(step, is_last=step is table) for step in path)), None):
             return TableAudit(table.ref, name, len(path) - 1, unchecked=gap)
         column = self.live[table.ref].column(name)
+        unfilled = warehouse.is_unfilled(f"t.{warehouse.quote(name)}")
         conditions = (
-            "p.root_id IS NOT NULL" + (f" AND t.{warehouse.quote(name)} IS NULL" if column else ""),
-            f"{self._value(table, name, 't')} <> p.root_id" if column else "1 = 0",
+            "p.root_id IS NOT NULL" + (f" AND {unfilled}" if column else ""),
+            f"{self._value(table, name, 't')} <> p.root_id AND NOT ({unfilled})" if column else "1 = 0",
             "p.row_id IS NULL",
         )
         counts = ", ".join(f"COUNT(CASE WHEN {condition} THEN 1 END)" for condition in conditions)
@@ -121,10 +122,12 @@ class _ChainSql:
     def rewrite(self, table: WantedTable) -> str:
         warehouse, column = self.warehouse, str(table.name_of(Role.ROOT_KEY))
         own = warehouse.quote(table.ref.name)
-        return (
-            f"UPDATE {warehouse.table(table.ref)} SET {warehouse.quote(column)} = p.root_id "
-            f"FROM ({self._roots(self._parent(table))}) AS p WHERE {self._parent_key(table, own)} = p.row_id "
-            f"AND {self._value(table, column, own)} <> p.root_id{warehouse.all_rows(table.ref, own)}"
+        return warehouse.update_from(
+            table.ref,
+            f"{warehouse.quote(column)} = p.root_id",
+            f"({self._roots(self._parent(table))}) AS p",
+            f"{self._parent_key(table, own)} = p.row_id "
+            f"AND {self._value(table, column, own)} <> p.root_id{warehouse.all_rows(table.ref, own)}",
         )
 
     def delete(self, table: WantedTable) -> str:

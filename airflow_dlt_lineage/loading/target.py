@@ -7,7 +7,7 @@ from typing import Any
 
 from dlt import Pipeline
 
-from airflow_dlt_lineage.loading.dlt_compat import internals
+from airflow_dlt_lineage.loading.dlt_compat import clients, internals
 from airflow_dlt_lineage.model.policy import HealPolicy, unqualified
 from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.warehouses.base import Warehouse, warehouse_for
@@ -20,7 +20,7 @@ class Target(ExitStack):
         super().__init__()
         self._policy = policy
         self.client = internals.job_client(pipeline)
-        self.kind: str = self.client.config.destination_type
+        self.kind = clients.warehouse_name(self.client)
         self.dataset: str = pipeline.dataset_name or ""
         self.can_heal = warehouse_for(self.kind) is not None
 
@@ -43,6 +43,8 @@ class Target(ExitStack):
 
     def localized(self, policy: HealPolicy) -> HealPolicy:
         """The policy with this dataset's name taken off the columns that it names in full."""
+        if self.can_heal and not self.warehouse_class.abilities.rejects_new_required:
+            policy = replace(policy, preflight=True)
         if not self.can_heal or not (policy.relax_columns or policy.protect_columns or policy.rename_columns):
             return policy
         here = table_ref(self.client, "_")

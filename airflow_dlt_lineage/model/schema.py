@@ -49,6 +49,12 @@ class Abilities:
     transactional_ddl: bool
     #: Whether ``ADD COLUMN … NOT NULL`` succeeds on a table with no rows.
     adds_required_to_empty: bool
+    #: Whether it fails on a table with rows. MySQL invents values, so there a load cannot be tried first.
+    rejects_new_required: bool = True
+    #: Whether its casts are strict enough to prove that converting a value loses nothing.
+    converts_values: bool = True
+    #: Whether dlt's hints partition and cluster a table.
+    has_layouts: bool = False
     #: Whether a load job compares the modes in a Parquet file with the table's.
     checks_file_modes: bool = False
     #: Whether jobs outlive their client and are found again by id, and tables tell when they last changed.

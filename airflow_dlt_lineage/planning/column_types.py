@@ -87,7 +87,7 @@ def _conversion(
     old, new, is_main = found.type, column.type, ref == table.ref
     is_kept_key = is_main and bool(column.roles) and situation.keeps_rows(chain, table)
     change = Convert(ref, found.name, old, new, found.nullable)
-    if not can_convert(old, new):
+    if not (can_convert(old, new) and situation.abilities.converts_values):
         yield _refusal(ref, column, found, "type_changed", "and no conversion between them can be proved")
     elif is_kept_key and chain.write.hashes_keys and chain.nested:
         why = f"but {chain.write} finds nested rows by a hash of this key, which changes with its type"

@@ -38,7 +38,8 @@ def backfill(chain: Chain, table: WantedTable, *, unfinished: bool = False) -> B
     assert parent_key
     value = chain.root_source if len(ancestors) == 1 else ancestors[0].name_of(Role.ROOT_KEY) or column
     lookup = None if value == chain.id_column else Lookup(ancestors[0].ref, chain.id_column, value)
-    return Backfill(table.ref, column, parent_key, len(ancestors), lookup, unfinished)
+    sql_type = table.with_role(Role.ROOT_KEY)[0].type.sql
+    return Backfill(table.ref, column, parent_key, len(ancestors), lookup, unfinished, sql_type)
 
 
 def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:

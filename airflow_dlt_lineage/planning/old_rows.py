@@ -91,6 +91,10 @@ def value_findings(
         what = "given the values of its old name" if declared.mark.source else "filled"
         if isinstance(change, Refusal):
             yield change
+        elif _converts(change) and not situation.abilities.converts_values:
+            cause = f"to be {what}, it needs a cast, and this warehouse's casts cannot be proved to lose nothing."
+            way_out = f"In the warehouse, set {column.name} yourself. Then take it out of the policy, and rerun."
+            yield Refusal(cause, way_out, str(table.ref), column.name, code=f"bad_{change.kind}")
         elif names_column(policy.protect_columns, table.ref, column.name):
             yield remedies.protected_refusal(policy, table.ref, column.name, what)
         elif obstacles := situation.obstacles.get(change):
@@ -123,6 +127,12 @@ def ids_depend_on(chain: Chain, column: WantedColumn) -> str | None:
     if chain.write.hashes_keys and chain.nested and Role.PRIMARY_KEY in column.roles:
         return f"{chain.write} finds nested rows by a hash of the key as it arrived, so they would go stale"
     return None
+
+
+def _converts(change: Fill | Rename) -> bool:
+    if isinstance(change, Fill):
+        return change.is_sql
+    return change.old.family != change.new.family or not change.new.holds(change.old)
 
 
 def _in_order(due: Sequence[Declared]) -> list[Declared]:

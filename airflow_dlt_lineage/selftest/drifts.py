@@ -36,7 +36,7 @@ class Drift:
     by_hand: str | None = None
     #: The second load must be refused, and leave the rows as they were.
     is_refused: bool = False
-    warehouses: tuple[str, ...] = ("bigquery", "postgres", "duckdb", "mssql")
+    warehouses: tuple[str, ...] = ("bigquery", "postgres", "duckdb", "mssql", "mysql")
 
     @property
     def twin_batches(self) -> list[Batch]:
@@ -81,7 +81,7 @@ DRIFTS = (
         "required_column_is_widened",
         _price(1, Decimal("1.25"), 10, 2, nullable=False),
         _price(2, Decimal("3.1234"), 14, 4, nullable=False),
-        warehouses=("bigquery", "mssql"),
+        warehouses=("bigquery", "mssql", "mysql"),
     ),
     Drift(
         "number_becomes_text",
@@ -89,6 +89,7 @@ DRIFTS = (
         Batch([{"id": 2, "code": "007"}], {"code": {"data_type": "text"}}),
         policy={"convert_columns": ["code"]},
         twin=Batch([{"id": 1, "code": "7"}]),
+        warehouses=("bigquery", "postgres", "duckdb", "mssql"),
     ),
     Drift(
         "new_column_is_filled",

@@ -89,7 +89,7 @@ def rows_of(pipeline: Pipeline, resource: str) -> Counter[Any]:
     with pipeline.sql_client() as client:
         for table in sorted(name for name in schema.data_table_names() if name.split("__")[0] == root):
             with client.execute_query(f"SELECT * FROM {client.make_qualified_table_name(table)}") as cursor:
-                names = [column[0].lower() for column in cursor.description]
+                names = [name.lower() for name in cursor.columns_schema]
                 rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
             for row in rows:
                 values = frozenset((k, v) for k, v in row.items() if not k.startswith("_dlt") and v is not None)

@@ -234,7 +234,7 @@ class Warehouse(ABC):
         """``unfinished`` columns are marked as such, where adding and filling them cannot be one transaction."""
         return [f"ALTER TABLE {self.table(ref)} ADD COLUMN IF NOT EXISTS {self.quote(c)} {t}" for c, t in types.items()]
 
-    def mark_finished(self, ref: TableRef, column: str) -> list[str]:
+    def mark_finished(self, ref: TableRef, column: str, sql_type: str) -> list[str]:
         return []
 
     def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
@@ -251,6 +251,9 @@ class Warehouse(ABC):
             f"UPDATE {self.table(ref)} AS t SET {column} = p.{value} FROM {self.table(other)} AS p "
             f"WHERE t.{link} = p.{key} AND {self.is_unfilled(f't.{column}')} AND p.{value} IS NOT NULL"
         ]
+
+    def update_from(self, ref: TableRef, assignment: str, source: str, where: str) -> str:
+        return f"UPDATE {self.table(ref)} SET {assignment} FROM {source} WHERE {where}"
 
     def set_nulls(self, ref: TableRef, column: str, value: str, where: str) -> list[str]:
         column = self.quote(column)

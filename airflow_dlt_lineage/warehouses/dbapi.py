@@ -1,4 +1,4 @@
-"""What warehouses with transactional DDL behind a DB-API connection have in common."""
+"""What warehouses behind a DB-API connection have in common."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -138,7 +138,7 @@ class DbApiWarehouse(Warehouse):
         return {
             ref: LiveTable(
                 ref,
-                tuple(LiveColumn(r[3], self.parse_type(r[4]), bool(r[5]), has_default=bool(r[6])) for r in rows),
+                tuple(map(self.column_of, rows)),
                 has_rows=ref in filled,
                 size_bytes=int(rows[0][2] or 0),
                 kind=rows[0][1],
@@ -146,6 +146,10 @@ class DbApiWarehouse(Warehouse):
             )
             for ref, rows in found.items()
         }
+
+    def column_of(self, row: Sequence[Any]) -> LiveColumn:
+        """From a row of ``columns_sql``."""
+        return LiveColumn(row[3], self.parse_type(row[4]), bool(row[5]), has_default=bool(row[6]))
 
     def _with_rows(self, refs: list[TableRef]) -> set[TableRef]:
         probes = [f"SELECT {i} WHERE EXISTS (SELECT 1 FROM {self.table(ref)})" for i, ref in enumerate(refs)]

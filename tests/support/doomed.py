@@ -11,6 +11,7 @@ import requests
 from dlt.destinations.impl.bigquery import bigquery
 from dlt.destinations.impl.duckdb.sql_client import DuckDbSqlClient
 from dlt.destinations.impl.postgres.sql_client import Psycopg2SqlClient
+from dlt.destinations.impl.sqlalchemy.load_jobs import SqlalchemyJsonLInsertJob
 
 from airflow_dlt_lineage.warehouses.dbapi import DbApiWarehouse
 
@@ -64,4 +65,5 @@ def _run(limit, function, args):
     for client in (DuckDbSqlClient, Psycopg2SqlClient):
         after(client, "commit_transaction", lambda: True)
         after_query(client)
+    after(SqlalchemyJsonLInsertJob, "run", lambda: True)
     function(*args)

@@ -25,6 +25,8 @@ def make_destination(kind, address):
         return LocalBigQuery(address).destination()
     if kind == "live-bigquery":
         return dlt.destinations.bigquery(project_id=address)
+    if kind == "mysql":
+        return dlt.destinations.sqlalchemy(address)
     return getattr(dlt.destinations, kind.removeprefix("live-"))(address)
 
 
@@ -68,7 +70,7 @@ class Site:
         with self._reader.sql_client() as client:
             client.dataset_name = client.staging_dataset_name if staging else client.dataset_name
             names = type("Names", (dict,), {"__missing__": lambda _, name: client.make_qualified_table_name(name)})
-            statement = statement.replace('"', "`") if self.is_bigquery else statement
+            statement = statement.replace('"', "`") if self.is_bigquery or self.kind == "mysql" else statement
             return client.execute_sql(statement.format_map(names()))
 
     def columns(self, table, *, staging=False):
@@ -85,7 +87,7 @@ class Site:
                 rows = client.native_connection.list_rows(client.make_qualified_table_name(name, quote=False))
                 return [dict(row) for row in rows]
             with client.execute_query(sql) as cursor:
-                return [dict(zip([d[0] for d in cursor.description], row, strict=True)) for row in cursor.fetchall()]
+                return [dict(zip(cursor.columns_schema, row, strict=True)) for row in cursor.fetchall()]
 
     def rows(self, *names):
         """What a twin must agree on: business values, and the root that each of the two links leads to."""

@@ -122,3 +122,12 @@ def test_a_destination_with_no_tables_is_loaded(tmp_path):
     sink = dlt.destination(lambda items, table: seen.extend(items), name="sink", batch_size=10)
     run_with_heal(dlt.pipeline("shop", str(tmp_path), destination=sink), [{"id": 1}], table_name="orders", run_id="a")
     assert seen == [{"id": 1}]
+
+
+def test_plain_files_are_written_once_for_each_run_id(tmp_path):
+    files = dlt.destinations.filesystem(str(tmp_path / "bucket"))
+    for worker, run_id in (("first", "a"), ("second", "a"), ("second", "b")):
+        pipeline = dlt.pipeline("shop", str(tmp_path / worker), destination=files, dataset_name="shop")
+        rows = dlt.resource([{"id": 1, "tags": [1]}], name="orders", primary_key="id", write_disposition="merge")
+        run_with_heal(pipeline, rows, run_id=run_id)
+    assert len(list((tmp_path / "bucket/shop/orders").iterdir())) == 2

@@ -13,6 +13,8 @@ from dlt.extract import DltSource
 from dlt.extract.extract import data_to_sources
 from dlt.pipeline.pipeline import with_runtime_trace
 
+from airflow_dlt_lineage.loading.dlt_compat.clients import adapted
+
 
 def point_at(pipeline: Pipeline, destination: Any, staging: Any, dataset_name: str | None, credentials: Any) -> None:
     """What ``Pipeline.run`` does with these arguments."""
@@ -28,7 +30,8 @@ def job_client(pipeline: Pipeline, schema: Schema | None = None) -> Any:
     config.use_single_dataset = single or schema is None
     try:
         with inject_section(ConfigSectionContext(pipeline_name=pipeline.pipeline_name)):  # as in its own steps
-            return pipeline._get_destination_clients(schema or Schema(normalize_schema_name(pipeline.pipeline_name)))[0]
+            named = schema or Schema(normalize_schema_name(pipeline.pipeline_name))
+            return adapted(pipeline._get_destination_clients(named)[0])
     finally:
         config.use_single_dataset = single
 
@@ -70,7 +73,7 @@ def as_one_run(pipeline: Pipeline, steps: Callable[[], Any]) -> None:
 
 def client_like(pipeline: Pipeline, client: Any, schema: Schema) -> Any:
     """For another schema, with the configuration of ``client``, which is not resolved again."""
-    return pipeline.destination.client(schema, client.config)
+    return adapted(pipeline.destination.client(schema, client.config))
 
 
 def client_for(pipeline: Pipeline, client: Any, schema: Schema, default_schema: str | None) -> Any:
@@ -80,7 +83,7 @@ def client_for(pipeline: Pipeline, client: Any, schema: Schema, default_schema: 
         config = copy(config)
         config.default_schema_name = default_schema
     destination = pipeline.destination  # while a stage is loaded, its own ``client`` gives clients of the stage
-    return type(destination).client(destination, schema, config)
+    return adapted(type(destination).client(destination, schema, config))
 
 
 def default_schema_of(pipeline: Pipeline) -> str | None:

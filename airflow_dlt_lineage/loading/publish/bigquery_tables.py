@@ -1,7 +1,6 @@
 """BigQuery takes no DDL in a transaction, so its tables are made ready beforehand."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from google.cloud import bigquery
@@ -9,7 +8,7 @@ from google.cloud import bigquery
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.publish.table_write import TableWrite
-from airflow_dlt_lineage.model.schema import LiveColumn, LiveTable, TableRef, WantedColumn
+from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.planning.jobs.fields import Field, by_name, children
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery, tables
 from airflow_dlt_lineage.warehouses.bigquery.jobs import TIMEOUT
@@ -18,20 +17,9 @@ _PARTITION, _CLUSTER = ("partition", "x-bigquery-partition"), ("cluster", "x-big
 _OPTIONS = ("x-bigquery-partition", "x-bigquery-table-expiration", "x-bigquery-partition-expiration-days")
 
 
-def keeps_its_shape(warehouse: BigQuery, package: Package, root: str, live: Mapping[TableRef, LiveTable]) -> bool:
-    """Whether a refresh would make the tables again as they are. They are then only emptied, in the transaction."""
-    if root not in package.chains:
-        return True
-    chain = package.chains[root]
-    for name, table in zip(package.tables[root], chain.tables, strict=True):
-        if table.ref not in live:
-            continue
-        stored = [c for c in live[table.ref].columns if table.column(c.name) or c.name != chain.load_id_column]
-        is_alike = {_shape(column) for column in table.columns} == {_shape(column) for column in stored}
-        layouts = _layout(warehouse.resource(table.ref)), _wanted_layout(package.schema.tables[name])
-        if chain.autodetected or not is_alike or layouts[0] != layouts[1]:
-            return False
-    return True
+def has_layout(warehouse: BigQuery, ref: TableRef, hints: Mapping[str, Any]) -> bool:
+    """Whether the table is partitioned and clustered as dlt's hints for it say."""
+    return _layout(warehouse.resource(ref)) == _wanted_layout(hints)
 
 
 def extend_autodetected(warehouse: BigQuery, write: TableWrite) -> None:
@@ -88,7 +76,3 @@ def _wanted_layout(hints: Mapping[str, Any]) -> tuple[list[str], list[str]] | No
         [n for n, c in hints["columns"].items() if any(map(c.get, kind))] for kind in (_PARTITION, _CLUSTER)
     )
     return partition, list(hints.get("x-bigquery-cluster-columns") or cluster)
-
-
-def _shape(column: LiveColumn | WantedColumn) -> tuple[object, ...]:
-    return column.name, replace(column.type, sql=""), column.nullable

@@ -12,6 +12,7 @@ from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.publish import dlt_rows, state
 from airflow_dlt_lineage.loading.publish.ddl import Ddl
+from airflow_dlt_lineage.loading.publish.refresh import keeps_its_shape
 from airflow_dlt_lineage.loading.publish.writes import Writes
 from airflow_dlt_lineage.loading.restore.state import PublishedState
 from airflow_dlt_lineage.loading.target import create_dataset
@@ -103,9 +104,7 @@ class Commit:
             if warehouse.abilities.transactional_ddl:
                 self.ddl.drop(refs)
                 continue
-            from airflow_dlt_lineage.loading.publish.bigquery_tables import keeps_its_shape
-
-            if self.writes.written or keeps_its_shape(warehouse, package, root, live):  # type: ignore[arg-type]
+            if self.writes.written or keeps_its_shape(warehouse, package, root, live):
                 self._emptied_instead[package.load_id, root] = [ref for ref in refs if ref in live]
             else:
                 self.ddl.drop(refs)
@@ -183,7 +182,8 @@ class Commit:
         warehouse, names = self._warehouse, {ref.name for ref in self.ddl.dropped}
         resources = [r for r in self.resources if any(self._package_of(r).ref(t).name in names for t in r.tables)]
         records = [self._record(Event.EMPTIED, source=r.source, resource=r.name) for r in resources]
-        room = (warehouse.abilities.max_transaction_tables or 0) - 5
+        limit = warehouse.abilities.max_transaction_tables
+        room = limit - 5 if limit else len(self.ddl.dropped)
         for start in range(0, len(self.ddl.dropped), room):
             self.transaction = Transaction()
             self.transaction.add(warehouse.empty(self.ddl.dropped[start : start + room]))

@@ -21,7 +21,7 @@ def as_destination(reference: Any) -> Any:
     except UnknownDestinationModule:
         raise ValueError(
             f"dlt has no destination {reference!r}, and none is configured under that name. "
-            "Those that are healed are bigquery, postgres, duckdb and mssql."
+            "Those that are healed are bigquery, postgres, duckdb, mssql, and sqlalchemy for MySQL."
         ) from None
     if destination is None:
         raise ValueError("it names no destination")

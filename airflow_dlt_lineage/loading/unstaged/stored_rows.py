@@ -202,7 +202,8 @@ class OpenTableRows(StoredRows):
         return (rows if condition is None else rows.filter(condition))[column]
 
     def _format(self, table: str) -> str | None:
-        return self.client.prepare_load_table(table).get("table_format")
+        found = self.client.prepare_load_table(table).get("table_format")
+        return found if found in ("delta", "iceberg") else None
 
     def _open(self, table: str) -> Any:
         return self.client.load_open_table(self._format(table), table)

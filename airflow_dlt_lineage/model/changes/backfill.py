@@ -1,7 +1,7 @@
 """Fills the NULLs of a nested table's root key."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from airflow_dlt_lineage.model.changes.base import ColumnChange, Stage
@@ -32,6 +32,8 @@ class Backfill(ColumnChange):
     lookup: Lookup | None = None
     #: The column reads as unfinished, and must stop doing so afterwards.
     unfinished: bool = False
+    #: The column's, for a warehouse that restates it to mark the column finished.
+    sql_type: str = field(default="", compare=False)
 
     @property
     def stage(self) -> int:
@@ -53,7 +55,7 @@ class Backfill(ColumnChange):
             )
         else:
             sql = dialect.copy_into_nulls(fill.table, fill.column, fill.parent_key)
-        return sql + dialect.mark_finished(fill.table, fill.column) * fill.unfinished
+        return sql + (dialect.mark_finished(fill.table, fill.column, fill.sql_type) if fill.unfinished else [])
 
     def is_made(self, live: LiveTable | None) -> bool:
         return bool(live and (found := live.column(self.column)) and not (self.unfinished and found.unfinished))

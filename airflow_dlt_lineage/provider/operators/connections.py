@@ -1,5 +1,6 @@
 """Turns Airflow connections into credentials. Nothing is written to the environment."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -53,10 +54,10 @@ def google(argument: str, conn_id: str, impersonation_chain: str | Sequence[str]
 
 def database(kind: str, conn_id: str) -> Any:
     """Credentials as dlt's destination of that kind takes them."""
-    if kind not in ("postgres", "mssql", "duckdb"):
+    if kind not in ("postgres", "mssql", "duckdb", "sqlalchemy"):
         way_out = "Use gcp_conn_id for BigQuery" if kind == "bigquery" else "Give this destination its credentials"
         raise bad_argument(
-            f"conn_id is for postgres, mssql and duckdb, and the destination is {kind}.",
+            f"conn_id is for postgres, mssql, duckdb and sqlalchemy (MySQL), and the destination is {kind}.",
             f"{way_out}, or set destination.",
         )
     connection = get_connection("conn_id", conn_id)
@@ -76,11 +77,27 @@ def database(kind: str, conn_id: str) -> Any:
     }
     if connection.port:
         credentials["port"] = connection.port
+    if kind == "sqlalchemy":
+        return credentials | _mysql_options(connection)
     if kind == "postgres":
         return credentials | {"query": {name: str(extra[name]) for name in _LIBPQ_OPTIONS if name in extra}}
     options = {name: str(value) for name, value in extra.items() if isinstance(value, str | int)}
     driver = {"driver": options.pop("driver")} if "driver" in options else {}
     return credentials | driver | {"query": options}
+
+
+def _mysql_options(connection: Any) -> dict[str, Any]:
+    if connection.conn_type != "mysql":
+        cause = f"conn_id: connection {connection.conn_id!r} is of type {connection.conn_type}, not mysql."
+        raise bad_argument(cause, "Give the sqlalchemy destination its credentials instead.")
+    extra = connection.extra_dejson
+    if "ssl_mode" in extra:  # which the driver lacks, so the connection would be less safe than it says
+        cause = f"conn_id: connection {connection.conn_id!r} sets ssl_mode, which PyMySQL does not take."
+        raise bad_argument(cause, 'In Extra, set "ssl": {"ca": …} instead.')
+    ssl = extra.get("ssl") or {}
+    query = {f"ssl_{name}": value for name, value in (json.loads(ssl) if isinstance(ssl, str) else ssl).items()}
+    query |= {"unix_socket": extra["unix_socket"]} if "unix_socket" in extra else {}
+    return {"drivername": _SQLALCHEMY_SCHEMES["mysql"], "query": {name: str(value) for name, value in query.items()}}
 
 
 def source_arguments(wanted: Mapping[str, str]) -> dict[str, Any]:

@@ -49,6 +49,7 @@ class BigQuery(Warehouse, destination="bigquery"):
         adds_required_to_empty=False,
         checks_file_modes=True,
         keeps_jobs=True,
+        has_layouts=True,
         widens_for_free=True,
         ignores_column_case=True,
         concurrency=10,
@@ -190,7 +191,7 @@ class BigQuery(Warehouse, destination="bigquery"):
         )
         return [f"ALTER TABLE {self.table(ref)} {', '.join(actions)}"]
 
-    def mark_finished(self, ref: TableRef, column: str) -> list[str]:
+    def mark_finished(self, ref: TableRef, column: str, sql_type: str) -> list[str]:
         return [f"ALTER TABLE {self.table(ref)} ALTER COLUMN {self.quote(column)} SET OPTIONS(description=NULL)"]
 
     def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:

@@ -1,0 +1,101 @@
+"""Makes dlt's SQLAlchemy client for MySQL give SQL as text, as its other clients do."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from dlt.destinations.impl.sqlalchemy.db_api_client import SqlalchemyClient
+from dlt.destinations.impl.sqlalchemy.load_jobs import SqlalchemyParquetADBCJob, SqlalchemyParquetInsertJob
+from dlt.destinations.impl.sqlalchemy.sqlalchemy_job_client import SqlalchemyJobClient
+
+from airflow_dlt_lineage.warehouses import mysql
+
+
+def adapt(client: Any) -> None:
+    client.__class__, client.sql_client.__class__ = _JobClient, _SqlClient
+    vars(client.capabilities)["get_type_mapper"] = lambda *args: _TypesAsText(client)
+
+
+def is_supported(client: Any) -> bool:
+    with client.sql_client as sql:
+        return mysql.is_supported(sql.native_connection)
+
+
+class _TypesAsText:
+    def __init__(self, client: Any) -> None:
+        self._mapper, self._dialect = client.type_mapper, client.sql_client.dialect
+
+    def to_destination_type(self, column: Any, table: Any = None) -> str:
+        return str(self._mapper.to_destination_type(column, table).compile(dialect=self._dialect))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._mapper, name)
+
+
+class _SqlClient(SqlalchemyClient):
+    def _inserting(self, query: Any) -> None:
+        if isinstance(query, sa.sql.Insert):
+            self.native_connection.detach()  # so that the mode never reaches another user of the pool
+            super().execute_sql(mysql.STRICT_MODE_SQL)
+
+    def execute_sql(self, sql: Any, *args: Any, **kwargs: Any) -> Any:
+        self._inserting(sql)
+        return super().execute_sql(sql, *args, **kwargs)
+
+
+class _JobClient(SqlalchemyJobClient):
+    def create_load_job(self, table: Any, file_path: str, load_id: str, restore: bool = False) -> Any:
+        """ADBC makes a connection of its own, whose mode may not be strict."""
+        job = super().create_load_job(table, file_path, load_id, restore)
+        return SqlalchemyParquetInsertJob(file_path, job.table) if isinstance(job, SqlalchemyParquetADBCJob) else job
+
+    def complete_load(self, load_id: str) -> None:
+        self._as_text(super().complete_load, load_id)
+
+    def _update_schema_in_storage(self, schema: Any) -> None:
+        self._as_text(super()._update_schema_in_storage, schema)
+
+    def _as_text(self, write: Any, *args: Any) -> None:
+        sql, inserts = self.sql_client, list[Any]()
+        before = dict(vars(sql))
+        vars(sql)["execute_sql"] = inserts.append
+        try:
+            write(*args)
+        finally:
+            del vars(sql)["execute_sql"]
+            vars(sql).update({name: before[name] for name in before.keys() & {"execute_sql"}})
+        for insert in inserts:
+            values, table = insert.compile().params, sql.make_qualified_table_name(insert.table.name)
+            names, slots = ", ".join(map(sql.escape_column_name, values)), ", ".join(["%s"] * len(values))
+            sql.execute_sql(f"INSERT INTO {table} ({names}) VALUES ({slots})", *values.values())
+
+    def _get_table_update_sql(self, table_name: str, new_columns: Sequence[Any], generate_alter: bool) -> list[str]:
+        """A new column is nullable, since the stored rows would get '' or 0 in one that is not."""
+        sql, prepared = self.sql_client, self.prepare_load_table(table_name)
+        sql.metadata = sa.MetaData()
+        if not generate_alter:
+            create = sa.schema.CreateTable(self._to_table_object(prepared), if_not_exists=True)
+            return [" ".join(str(create.compile(dialect=sql.dialect)).split()) + " ENGINE = InnoDB"]
+        types = _TypesAsText(self)
+        added = (
+            f"ADD COLUMN {sql.escape_column_name(c['name'])} {types.to_destination_type(c, prepared)} NULL"
+            for c in new_columns
+        )
+        return [f"ALTER TABLE {sql.make_qualified_table_name(table_name)} {', '.join(added)}"]
+
+    def _create_merge_followup_jobs(self, table_chain: Sequence[Any]) -> list[Any]:
+        """From the stage, and with temporary helper tables: making any other table would commit."""
+        sql = self.sql_client
+        with sql.with_staging_dataset():
+            stage = sql.make_qualified_table_name_path("_", quote=False)[-2]
+        before, sql.staging_dataset_name, sql.metadata = sql.staging_dataset_name, stage, sa.MetaData()
+        try:
+            jobs = super()._create_merge_followup_jobs(table_chain)
+        finally:
+            sql.staging_dataset_name = before
+        for path in (Path(job.new_file_path()) for job in jobs):
+            text = re.sub(r"(?m)^ *(CREATE|DROP) TABLE ", r"\1 TEMPORARY TABLE ", path.read_text(encoding="utf-8"))
+            path.write_text(text, encoding="utf-8")
+        return jobs

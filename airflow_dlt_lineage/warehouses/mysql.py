@@ -1,0 +1,306 @@
+"""MySQL 8 and later, through a SQLAlchemy connection. Each DDL statement commits at once."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, ClassVar
+
+from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, LiveTable, TableRef
+from airflow_dlt_lineage.warehouses.base import Outcome, in_utc
+from airflow_dlt_lineage.warehouses.dbapi import LOCK_TIMEOUT_MS, DbApiWarehouse
+from airflow_dlt_lineage.warehouses.stages import Stages
+from airflow_dlt_lineage.warehouses.transaction import GuardFailed, Transaction
+from airflow_dlt_lineage.warehouses.types import Types
+
+#: Without it the server cuts a value that is too long, and stores '' or 0 for a NULL.
+STRICT_MODE_SQL = "SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')"
+#: Heeds case and trailing spaces. Where a column that has it meets one that does not, it decides.
+_EXACT = "utf8mb4_0900_bin"
+_UNFINISHED = "being filled by a schema heal"
+_ROOT_KEY = "_dlt_root_id"
+_FAMILIES = {
+    **dict.fromkeys(("tinytext", "mediumtext", "longtext"), "text"),
+    **dict.fromkeys(("blob", "tinyblob", "mediumblob", "longblob"), "binary"),
+}
+_COLLATION = re.compile(r"^ ?(CHARACTER SET \w+)? ?(COLLATE \w+)?")
+
+
+def is_supported(connection: Any) -> bool:
+    """MariaDB and several other servers speak the protocol, but differ in SQL or have no transactions."""
+    version = connection.exec_driver_sql("SELECT CONCAT(VERSION(), ' ', @@version_comment)").scalar()
+    number = re.match(r"(\d+)\.(\d+)\.(\d+)", version)
+    is_other = re.search("mariadb|tidb|vitess|oceanbase|singlestore|memsql|starrocks|doris", version, re.IGNORECASE)
+    return bool(number and not is_other and tuple(map(int, number.groups())) >= (8, 0, 17))
+
+
+class MySql(DbApiWarehouse, destination="mysql"):
+    abilities = Abilities(
+        transactional_ddl=False,
+        adds_required_to_empty=False,
+        ignores_column_case=True,
+        rejects_new_required=False,
+        converts_values=False,
+    )
+    types = Types(
+        bare={**dict.fromkeys(("datetime", "timestamp", "time"), (None, 0)), "float": (32, None)},
+        zoned=(),
+        max_decimal_digits=65,
+    )
+    sql_types: ClassVar[Mapping[type, str]] = {str: "LONGTEXT", int: "BIGINT", datetime: "DATETIME(6)"}
+    exact_collation = f" COLLATE {_EXACT}"
+    key_type = "VARCHAR(750)"
+    now_sql = "UTC_TIMESTAMP(6)"
+    schemas_sql = "SELECT CAST(schema_name AS CHAR) FROM information_schema.schemata"
+    # The server ends the session of a frozen worker, which would otherwise hold its locks for good.
+    begin_sql = ("SET SESSION wait_timeout = 120", "BEGIN")
+
+    def __init__(self, connection: Any, max_bytes: int | None = None) -> None:
+        self._engine, driver = connection.engine, connection.connection.dbapi_connection
+        connection.detach()  # so that these settings never reach another user of the pool
+        super().__init__(driver)
+        self._dataset = ""
+        self._send(STRICT_MODE_SQL)
+        self._send("SET SESSION sql_mode = REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', 'STRICT_ALL_TABLES')")
+        self._send(
+            f"SET SESSION autocommit = 1, lock_wait_timeout = {LOCK_TIMEOUT_MS // 1000}, "
+            "information_schema_stats_expiry = 0, sql_safe_updates = 0"
+        )
+        [(self._id, self._folds_names)] = self.query("SELECT CONNECTION_ID(), @@lower_case_table_names")
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        return super().literal(text.replace("\\", "\\\\"))
+
+    def binary(self, hexadecimal: str) -> str:
+        return f"X'{hexadecimal}'"
+
+    def fold(self, name: str) -> str:
+        return name.casefold() if self._folds_names else name
+
+    def value(self, value: str | int | datetime | None, transaction: Transaction | None = None) -> str:
+        if isinstance(value, datetime):
+            return f"TIMESTAMP '{in_utc(value).replace(tzinfo=None).isoformat(' ', 'microseconds')}'"
+        return super().value(value)
+
+    def constant(self, text: str, kind: DataType) -> str:
+        if kind.family == "timestamp":
+            return self.value(datetime.fromisoformat(text))
+        if kind.family == "boolean":
+            return "TRUE" if text.lower() == "true" else "FALSE"
+        return super().constant(text, kind)
+
+    def cast_type(self, kind: DataType) -> str:
+        names = {"integer": "DECIMAL(65)", "decimal": f"DECIMAL(65,{kind.scale or 0})", "float": "DOUBLE"}
+        return names.get(kind.family, kind.sql)
+
+    def cast(self, value: str, old: DataType, new: DataType, function: str = "CAST") -> str:
+        """Only to a type that holds the old one, which takes no cast."""
+        return value
+
+    def comparable(self, value: str, kind: DataType) -> str:
+        """By a hash, since grouping may read only the start of a long value."""
+        return f"SHA2(CAST({value} AS BINARY), 256)" if kind.family in ("text", "binary", "json") else value
+
+    @classmethod
+    def parse_type(cls, sql: str) -> DataType:
+        if sql.lower() == "tinyint(1)":
+            return DataType(sql, "boolean")
+        name = re.split(r"\W", sql)[0].lower()
+        if name == "mediumint":
+            return DataType(sql, "integer", size=24)
+        return DataType(sql, _FAMILIES[name]) if name in _FAMILIES else super().parse_type(sql)
+
+    def columns_sql(self, dataset: str, tables: Collection[str]) -> str:
+        """Two exact collations cannot be compared, so a column that has one passes it on to its stage."""
+        where = f"table_schema = {self.literal(dataset)} AND table_name {self.among(tables)}"
+        return f"""
+            SELECT t.table_name,
+                   CASE WHEN t.table_type = 'VIEW' THEN 'view' WHEN t.engine = 'InnoDB' THEN 'table'
+                        ELSE CONCAT('table with no transactions (', t.engine, ')') END,
+                   t.data_length, c.column_name,
+                   CONCAT(CAST(c.column_type AS CHAR),
+                          IF(RIGHT(c.collation_name, 4) = '_bin', CONCAT(' COLLATE ', c.collation_name), '')),
+                   c.is_nullable = 'YES', c.column_default IS NOT NULL OR c.extra <> '',
+                   c.column_comment = '{_UNFINISHED}'
+            FROM (SELECT * FROM information_schema.tables WHERE {where}) AS t
+            JOIN (SELECT * FROM information_schema.columns WHERE {where}) AS c ON c.table_name = t.table_name
+            ORDER BY t.table_name, c.ordinal_position"""
+
+    def column_of(self, row: Sequence[Any]) -> LiveColumn:
+        return replace(super().column_of(row), unfinished=bool(row[7]))
+
+    def inspect(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
+        return {ref: self._with_empty_root_keys(table) for ref, table in super().inspect(refs).items()}
+
+    def outline(self, refs: Iterable[TableRef]) -> dict[TableRef, LiveTable]:
+        return self.inspect(refs)
+
+    def _with_empty_root_keys(self, table: LiveTable) -> LiveTable:
+        """When plain dlt adds a root key, the stored rows get ''. That is a backfill that nobody has finished."""
+        key = table.column(_ROOT_KEY)
+        if not (key and table.has_rows and self.exists(f"{self.table(table.ref)} WHERE LENGTH({_ROOT_KEY}) = 0")):
+            return table
+        return replace(table, columns=tuple(replace(c, unfinished=True) if c is key else c for c in table.columns))
+
+    def is_unfilled(self, column: str) -> str:
+        return f"COALESCE(LENGTH({column}), 0) = 0"
+
+    def execute(self, sql: str) -> Outcome:
+        outcome = super().execute(sql)
+        return Outcome() if sql.startswith("ALTER") else outcome  # which counts the rows that it has copied
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with super().transaction():
+                yield
+        finally:
+            with suppress(Exception):  # the connection may be gone
+                self.cursor.execute("DO RELEASE_ALL_LOCKS()")
+                self.cursor.execute("SET SESSION wait_timeout = DEFAULT")
+
+    def lock(self, ref: TableRef) -> None:
+        """LOCK TABLES would commit. A named lock keeps out other publishes."""
+        self._take_lock(self.table(ref))
+
+    def commit(self, transaction: Transaction) -> Outcome:
+        if transaction.guard:
+            self._lock_row_of(transaction.guard)
+        return super().commit(transaction)
+
+    def alter_if(self, condition: str | None, statements: Sequence[str]) -> None:
+        """No publish can make the condition false between the test and the last statement."""
+        if not (condition and statements):
+            return super().alter_if(None, statements)
+        with self.transaction():
+            self._lock_row_of(condition.removesuffix(")"))
+            if not self.query(f"SELECT {condition}")[0][0]:
+                raise GuardFailed
+            return super().alter_if(None, statements)
+
+    def _lock_row_of(self, sql: str) -> None:
+        """A guard and a condition on the same row end in the same WHERE clause. DDL would release a row lock."""
+        self._take_lock(sql.rpartition(" WHERE ")[2])
+
+    def _take_lock(self, name: str) -> None:
+        digest = hashlib.sha256(name.encode()).hexdigest()[:40]
+        if not self.query(f"SELECT GET_LOCK('dlt_{digest}', {LOCK_TIMEOUT_MS // 1000})")[0][0]:
+            raise TimeoutError("Lock wait timeout exceeded: another load is writing the same table.")
+
+    def cancel(self) -> None:
+        super().cancel()
+        with suppress(Exception), self._engine.connect() as other:
+            other.exec_driver_sql(f"KILL QUERY {self._id}")
+
+    def empty(self, refs: Sequence[TableRef]) -> list[str]:
+        """TRUNCATE would commit."""
+        return [f"DELETE FROM {self.table(ref)}" for ref in refs]
+
+    def stages(self, beside: TableRef, staging_dataset: str, owner: str) -> Stages:
+        self._dataset = beside.dataset
+        return super().stages(beside, staging_dataset, owner)
+
+    def create_private_schema(self, name: str) -> list[str]:
+        """Its exact collation is what makes a merge tell the key 'a' from 'A', whichever the target has."""
+        return [f"CREATE SCHEMA {self.quote(name)} COLLATE {self._exact_in(self._dataset)}"]
+
+    def drop_schema(self, name: str) -> list[str]:
+        return [f"DROP SCHEMA IF EXISTS {self.quote(name)}"]
+
+    def create_sql(self, ref: TableRef, definitions: str) -> str:
+        return f"{super().create_sql(ref, definitions)} ENGINE = InnoDB COLLATE {self._exact_in(ref.dataset)}"
+
+    def _exact_in(self, dataset: str) -> str:
+        """The dataset's own collation, if that is exact."""
+        if dataset not in self._collations:
+            where = f"schema_name = {self.literal(dataset)} AND default_collation_name = 'utf8mb4_bin'"
+            self._collations[dataset] = self.exists(f"information_schema.schemata WHERE {where}")
+        return "utf8mb4_bin" if self._collations[dataset] else _EXACT
+
+    @cached_property
+    def _collations(self) -> dict[str, bool]:
+        return {}
+
+    def create_own_table(
+        self, ref: TableRef, columns: Mapping[str, type], indexes: Sequence[Sequence[str]] = (), *, unique: bool = False
+    ) -> None:
+        """In one statement. Other indexes than the key cover only the start of a text."""
+        key = indexes[0] if unique else ()
+        definitions = [
+            f"{self.quote(n)} {self.key_type if n in key else self.sql_types[t]}" for n, t in columns.items()
+        ]
+        definitions += [f"PRIMARY KEY ({', '.join(map(self.quote, key))})"] * unique
+        for index in indexes[unique:]:
+            definitions.append(f"INDEX ({', '.join(self.quote(n) + '(250)' * (columns[n] is str) for n in index)})")
+        self.execute(self.create_sql(ref, ", ".join(definitions)))
+
+    def append_rows(self, ref: TableRef, columns: Mapping[str, type], rows: Sequence[Mapping[str, Any]]) -> None:
+        self.execute(self.create_table(ref, columns))
+        if values := ", ".join(f"({', '.join(self.value(row[name]) for name in columns)})" for row in rows):
+            self.execute(f"INSERT INTO {self.table(ref)} ({', '.join(map(self.quote, columns))}) VALUES {values}")
+
+    def add_columns(self, ref: TableRef, types: Mapping[str, str], unfinished: Collection[str] = ()) -> list[str]:
+        mark = f" COMMENT '{_UNFINISHED}'"
+        added = (f"ADD COLUMN {self.quote(c)} {sql} NULL{mark * (c in unfinished)}" for c, sql in types.items())
+        return [f"ALTER TABLE {self.table(ref)} {', '.join(added)}"]
+
+    def mark_finished(self, ref: TableRef, column: str, sql_type: str) -> list[str]:
+        kind, rest = self._definition(ref, column) or (sql_type, " NULL")
+        return self._modify(ref, column, kind + rest.replace(f" COMMENT '{_UNFINISHED}'", ""))
+
+    def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
+        return [s for name, sql in types.items() for s in self.set_type(ref, name, self.parse_type(sql), nullable=True)]
+
+    def set_type(self, ref: TableRef, column: str, new: DataType, *, nullable: bool) -> list[str]:
+        """MODIFY resets the collation, default and comment that it does not restate."""
+        old, rest = self._definition(ref, column) or ("", " NULL" if nullable else " NOT NULL")
+        collation = _COLLATION.match(rest)
+        assert collation
+        options = rest[collation.end() :].strip()
+        if nullable and options.startswith("NOT NULL"):
+            options = options.removeprefix("NOT ")
+        kind = new.sql.partition(" COLLATE ")[0]
+        kind += " unsigned" * ("unsigned" in old and "unsigned" not in kind)
+        return self._modify(ref, column, " ".join(filter(None, [kind, collation[0].strip(), options])))
+
+    def _modify(self, ref: TableRef, column: str, definition: str) -> list[str]:
+        return [f"ALTER TABLE {self.table(ref)} MODIFY COLUMN {self.quote(column)} {definition}"]
+
+    def _definition(self, ref: TableRef, column: str) -> tuple[str, str] | None:
+        """A column's type, and the rest of its line in CREATE TABLE."""
+        table = self.describe([ref]).get(ref)
+        if not (found := table.column(column) if table else None):
+            return None
+        kind = found.type.sql.partition(" COLLATE ")[0]
+        name = "|".join(map(re.escape, (self.quote(found.name), super().quote(found.name), found.name)))
+        text = self.query(f"SHOW CREATE TABLE {self.table(ref)}")[0][1]
+        line = re.search(rf"^  (?:{name}) {re.escape(kind)}(.*?),?$", text, re.MULTILINE)
+        assert line, f"SHOW CREATE TABLE {ref} lacks {column}"
+        return kind, line[1]
+
+    def copy_into_nulls(self, ref: TableRef, column: str, source: str) -> list[str]:
+        column = self.quote(column)
+        return [f"UPDATE {self.table(ref)} SET {column} = {self.quote(source)} WHERE {self.is_unfilled(column)}"]
+
+    def look_up_nulls(self, ref: TableRef, column: str, link: str, other: TableRef, key: str, value: str) -> list[str]:
+        """The grouping gives the parents an index, which dlt's tables lack."""
+        column, link, key, value = map(self.quote, (column, link, key, value))
+        row_id = f"CAST({key} AS CHAR(255)){self.exact_collation}"
+        parents = (
+            f"SELECT {row_id} AS row_id, MIN({value}) AS root_id FROM {self.table(other)} "
+            f"WHERE NOT {self.is_unfilled(value)} GROUP BY row_id"
+        )
+        same = f"CAST(t.{link} AS CHAR(255)){self.exact_collation} = p.row_id"
+        return [
+            f"UPDATE {self.table(ref)} AS t JOIN ({parents}) AS p ON {same} "
+            f"SET t.{column} = p.root_id WHERE {self.is_unfilled(f't.{column}')}"
+        ]
+
+    def update_from(self, ref: TableRef, assignment: str, source: str, where: str) -> str:
+        return f"UPDATE {self.table(ref)}, {source} SET {assignment} WHERE {where}"
