@@ -63,12 +63,16 @@ class Abilities:
     widens_for_free: bool = False
     #: Whether column names that differ only in case are one name, although the loader tells them apart.
     ignores_column_case: bool = False
+    #: Whether an INSERT converts a number or a time to its column's type, even if that rounds it.
+    casts_on_insert: bool = True
     #: How many tables may be altered at once.
     concurrency: int = 1
     #: Only one process can have the database open, so runs on other machines need no lease to keep them out.
     has_one_process: bool = False
     #: Whether finding a few rows of a large table takes an index.
     needs_indexes: bool = True
+    #: A file format that loads much faster than dlt's default, and stores the same values.
+    bulk_format: str | None = None
     #: How many tables one transaction may change, and how many characters of SQL it may have.
     max_transaction_tables: int | None = None
     max_transaction_length: int | None = None

@@ -24,7 +24,11 @@ class _Types(Types):
 
 class DuckDb(AltersUsing, destination="duckdb"):
     abilities = Abilities(
-        transactional_ddl=True, adds_required_to_empty=False, has_one_process=True, needs_indexes=False
+        transactional_ddl=True,
+        adds_required_to_empty=False,
+        has_one_process=True,
+        needs_indexes=False,
+        bulk_format="parquet",
     )
     schemas_sql = "SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()"
     types = _Types(
@@ -79,6 +83,14 @@ class DuckDb(AltersUsing, destination="duckdb"):
             f"AND list_contains(constraint_column_names, {self.literal(change.column)})"
         )
         return sorted(row[0] for row in rows)
+
+    def check_constraints(self, ref: TableRef) -> list[tuple[str, str, list[str]]]:
+        rows = self.query(
+            "SELECT constraint_name, expression, list_distinct(constraint_column_names) FROM duckdb_constraints() "
+            f"WHERE database_name = current_database() AND lower(schema_name) = lower({self.literal(ref.dataset)}) "
+            f"AND lower(table_name) = lower({self.literal(ref.name)}) AND constraint_type = 'CHECK' ORDER BY 1"
+        )
+        return [(name, expression, columns) for name, expression, columns in rows]
 
     def run(self, step: Step) -> list[Outcome]:
         fill = step.changes[0]
