@@ -294,6 +294,9 @@ class Warehouse(ABC):
     def cast_type(self, kind: DataType) -> str:
         return kind.sql
 
+    def as_text(self, value: str, sql_type: str | None = None) -> str:
+        return f"CAST({value} AS {self.cast_type(self.parse_type(sql_type or self.sql_types[str]))})"
+
     def cast(self, value: str, old: DataType, new: DataType, function: str = "CAST") -> str:
         """Dates and times of day are taken to be in UTC."""
         return f"{function}({self.operand(value, old, new)} AS {self.cast_type(new)})"

@@ -37,6 +37,15 @@ def is_supported(connection: Any) -> bool:
     return bool(number and not is_other and tuple(map(int, number.groups())) >= (8, 0, 17))
 
 
+class _Types(Types):
+    def timestamp(self, like: DataType) -> str:
+        return f"DATETIME({like.scale})"
+
+    def roomier_decimal(self, live: DataType) -> str:
+        """A bare DECIMAL has no digits after the point."""
+        return f"DECIMAL(65,{max(live.scale or 0, min(20, 65 - (live.size or 10)))})"
+
+
 class MySql(DbApiWarehouse, destination="mysql"):
     abilities = Abilities(
         transactional_ddl=False,
@@ -45,10 +54,11 @@ class MySql(DbApiWarehouse, destination="mysql"):
         rejects_new_required=False,
         converts_values=False,
     )
-    types = Types(
+    types = _Types(
         bare={**dict.fromkeys(("datetime", "timestamp", "time"), (None, 0)), "float": (32, None)},
         zoned=(),
         max_decimal_digits=65,
+        widest={"text": "LONGTEXT", "float": "DOUBLE", "decimal": "DECIMAL(65,20)", "timestamp": "DATETIME(6)"},
     )
     sql_types: ClassVar[Mapping[type, str]] = {str: "LONGTEXT", int: "BIGINT", datetime: "DATETIME(6)"}
     exact_collation = f" COLLATE {_EXACT}"
@@ -93,11 +103,25 @@ class MySql(DbApiWarehouse, destination="mysql"):
             return self.value(datetime.fromisoformat(text))
         if kind.family == "boolean":
             return "TRUE" if text.lower() == "true" else "FALSE"
-        return super().constant(text, kind)
+        return super().constant(text, kind) + self.exact_collation * (kind.family == "text")
 
     def cast_type(self, kind: DataType) -> str:
-        names = {"integer": "DECIMAL(65)", "decimal": f"DECIMAL(65,{kind.scale or 0})", "float": "DOUBLE"}
+        names = {
+            "text": "CHAR",
+            "integer": "DECIMAL(65)",
+            "decimal": f"DECIMAL(65,{kind.scale or 0})",
+            "float": "FLOAT" if kind.size == 32 else "DOUBLE",
+            "timestamp": f"DATETIME({kind.scale})",
+        }
         return names.get(kind.family, kind.sql)
+
+    def fits(self, value: str, kind: DataType) -> list[str]:
+        """For a number or a time. One that is too large is an error in strict mode."""
+        stored = f"CAST({value} AS {self.cast_type(kind)})"
+        return [f"CAST({stored} AS DECIMAL(65,20)) = {value}" if kind.family == "float" else f"{stored} = {value}"]
+
+    def length(self, text: str) -> str:
+        return f"CHAR_LENGTH({text})"
 
     def cast(self, value: str, old: DataType, new: DataType, function: str = "CAST") -> str:
         """Only to a type that holds the old one, which takes no cast."""
@@ -105,16 +129,19 @@ class MySql(DbApiWarehouse, destination="mysql"):
 
     def comparable(self, value: str, kind: DataType) -> str:
         """By a hash, since grouping may read only the start of a long value."""
-        return f"SHA2(CAST({value} AS BINARY), 256)" if kind.family in ("text", "binary", "json") else value
+        if kind.family == "json":
+            return f"CAST({value} AS CHAR){self.exact_collation}"
+        return f"SHA2(CAST({value} AS BINARY), 256)" if kind.family in ("text", "binary") else value
 
     @classmethod
     def parse_type(cls, sql: str) -> DataType:
         if sql.lower() == "tinyint(1)":
             return DataType(sql, "boolean")
         name = re.split(r"\W", sql)[0].lower()
-        if name == "mediumint":
-            return DataType(sql, "integer", size=24)
-        return DataType(sql, _FAMILIES[name]) if name in _FAMILIES else super().parse_type(sql)
+        kind = DataType(sql, "integer", size=24) if name == "mediumint" else super().parse_type(sql)
+        if kind.family == "integer" and "unsigned" in sql.lower():  # a negative value is an error in strict mode
+            return replace(kind, size=(kind.size or 64) + 1)
+        return DataType(sql, _FAMILIES[name]) if name in _FAMILIES else kind
 
     def columns_sql(self, dataset: str, tables: Collection[str]) -> str:
         """Two exact collations cannot be compared, so a column that has one passes it on to its stage."""

@@ -25,9 +25,10 @@ NESTED, MERGE = TABLES[:3], "delete-insert"
 @pytest.mark.parametrize("preflight", [True, False])
 def test_append_becomes_merge(site, preflight):
     site.plain(shop(orders([1, 2], depth=2)))
+    of_other_tests = site.stages()
     run = site.heal(shop(orders([2, 3], "b", 2), MERGE), HealPolicy(preflight=preflight))
     twin = site.twin().plain(shop(orders([1, 2], depth=2), root_key=True), shop(orders([2, 3], "b", 2), MERGE))
-    assert (site.counts(*NESTED), len(run.heals), site.stages()) == ([3, 6, 12], 1, set())
+    assert (site.counts(*NESTED), len(run.heals), site.stages()) == ([3, 6, 12], 1, of_other_tests)
     assert site.rows(*NESTED) == twin.rows(*NESTED)
     assert not site.heal(shop(orders([3], "c", 2), MERGE)).heals
     site.plain(shop(orders([1], "d", 2), MERGE), worker="plain")
@@ -85,7 +86,7 @@ def test_a_lax_server_does_not_cut_a_value(site):
     site.sql("SET GLOBAL sql_mode = 'NO_BACKSLASH_ESCAPES'")
     try:
         site.heal(flat.orders([{"id": 1, "v": "a\\"}], flat.typed("text", 2)))
-        assert "too long" in str(flat.refused(site, flat.orders([{"id": 2, "v": "abc"}], flat.typed("text", 2))))
+        assert "does not fit" in str(flat.refused(site, flat.orders([{"id": 2, "v": "abc"}], flat.typed("text", 2))))
         assert flat.values(site, "v") == [(1, "a\\")]
     finally:
         site.sql("SET GLOBAL sql_mode = DEFAULT")
@@ -181,3 +182,28 @@ def test_arrow_rows_are_previewed_merged_and_undone(site, monkeypatch):
         main(["undo", site.dataset, "--destination", "sqlalchemy", "--pipeline", "shop", "--run-id", "c", "--yes"]) == 0
     )
     assert [row[0] for row in flat.values(site)] == [1, 2, 3]
+
+
+def test_scd2_compares_a_compound_key_column_by_column(site):
+    def versions(*keys):
+        write = {"disposition": "merge", "strategy": "scd2"}
+        rows = [{"a": a, "b": b} for a, b in keys]
+        return dlt.resource([rows], name="orders", write_disposition=write, merge_key=["a", "b"])
+
+    site.heal(versions((1, "23"), (2, "x")))
+    site.heal(versions((12, "3"), (2, "X")))
+    assert [row["_dlt_valid_to"] for row in site.table("orders")] == [None] * 4
+
+
+def test_a_row_that_would_be_rounded_is_kept_whole_and_replayed(site, monkeypatch):
+    columns = flat.typed("decimal", 6, 2) | flat.typed("json", name="j") | flat.typed("timestamp", 0, name="t")
+    more = {"j": {"k": 1}, "t": datetime(2026, 3, 1, tzinfo=UTC), "tags": ["x"]}
+    site.heal(flat.orders([{"id": "a", "v": Decimal("1.25"), **more}], columns))
+    rows = [{"id": "A", "v": Decimal("1.255"), **more}, {"id": "b", "v": Decimal(2), **more}]
+    site.heal(flat.orders(rows, columns), HealPolicy(bad_rows="quarantine"))
+    assert dict(flat.values(site, "v")) == {"a": Decimal("1.25"), "b": 2}
+    site.sql("ALTER TABLE {orders} MODIFY v DECIMAL(7,3)")
+    monkeypatch.setenv("DESTINATION__SQLALCHEMY__CREDENTIALS", site.address)
+    assert main(["replay", site.dataset, "--destination", "sqlalchemy"]) == 0
+    assert dict(flat.values(site, "v")) == {"a": Decimal("1.25"), "A": Decimal("1.255"), "b": 2}
+    assert (site.counts("orders__tags"), {row["j"] for row in site.table("orders")}) == ([3], {'{"k": 1}'})

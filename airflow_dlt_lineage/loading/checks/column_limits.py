@@ -45,7 +45,7 @@ def misfit(warehouse: Warehouse, value: str, staged: DataType, target: DataType,
         case "float":
             # 0.1 is read back as 0.1, though it is another number. A merge would not find it again as a key.
             changes = [f"CAST({stored} {as_staged} <> {value}"]
-            changes += [] if is_key else [f"CAST(CAST({stored} AS VARCHAR(50)) {as_staged} <> {value}"]
+            changes += [] if is_key else [f"CAST({warehouse.as_text(stored, 'VARCHAR(50)')} {as_staged} <> {value}"]
             is_out_of_range = (
                 f"ABS({value}) BETWEEN 3.4028236e38 AND 1.7e308 OR ({value} <> 0 AND ABS({value}) < 1e-44)"
             )

@@ -108,7 +108,7 @@ def moving_sql(write: TableWrite, rows: Sequence[RejectedRow]) -> list[str]:
     )
     if not _has_nested_rows(write):
         return [insert, *write.bad_rows.delete_sql()]
-    row_id = f"CAST({warehouse.quote(write.chain.id_column)} AS {warehouse.sql_types[str]}){warehouse.exact_collation}"
+    row_id = warehouse.as_text(warehouse.quote(write.chain.id_column)) + warehouse.exact_collation
     listed = f"SELECT {warehouse.quote('row_id')} FROM {warehouse.table(waiting)}"
     return [insert, *write.staged(f"{row_id} IN ({listed})").delete_sql()]
 
@@ -143,7 +143,7 @@ def _read(
 
     def readable(name: str, kind: DataType) -> str:
         is_exact = kind.family in _READ_AS_THEY_ARE and (kind.family != "timestamp" or (kind.scale or 0) <= 6)
-        return name if is_exact else f"CAST({warehouse.comparable(name, kind)} AS {warehouse.sql_types[str]})"
+        return name if is_exact else warehouse.as_text(warehouse.comparable(name, kind))
 
     values = {c.name: readable(warehouse.quote(c.name), c.type) for c in stage.columns} | (more or {})
     found = warehouse.query(f"SELECT {', '.join(values.values())} FROM {write.bad_rows.source(table)}")

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from dlt.destinations.impl.sqlalchemy.db_api_client import SqlalchemyClient
 from dlt.destinations.impl.sqlalchemy.load_jobs import SqlalchemyParquetADBCJob, SqlalchemyParquetInsertJob
+from dlt.destinations.impl.sqlalchemy.merge_job import SqlalchemyMergeFollowupJob
 from dlt.destinations.impl.sqlalchemy.sqlalchemy_job_client import SqlalchemyJobClient
 
 from airflow_dlt_lineage.warehouses import mysql
@@ -35,14 +35,26 @@ class _TypesAsText:
 
 
 class _SqlClient(SqlalchemyClient):
-    def _inserting(self, query: Any) -> None:
-        if isinstance(query, sa.sql.Insert):
+    def execute_sql(self, sql: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sql, sa.sql.Insert):
             self.native_connection.detach()  # so that the mode never reaches another user of the pool
             super().execute_sql(mysql.STRICT_MODE_SQL)
-
-    def execute_sql(self, sql: Any, *args: Any, **kwargs: Any) -> Any:
-        self._inserting(sql)
         return super().execute_sql(sql, *args, **kwargs)
+
+
+class _MergeJob(SqlalchemyMergeFollowupJob):
+    @classmethod
+    def generate_sql(cls, table_chain: Sequence[Any], sql_client: Any) -> list[str]:
+        """Helper tables are temporary, since making any other would commit."""
+        statements = (sql.strip() for sql in super().generate_sql(table_chain, sql_client))
+        statements = (re.sub(r"^(CREATE|DROP) TABLE ", r"\1 TEMPORARY TABLE ", sql) for sql in statements)
+        statements = (re.sub(r"SELECT dlt_key\((.*?)\) AS dlt_key_\d+", r"SELECT \1", sql) for sql in statements)
+        return [re.sub(r"\bdlt_key\(", "ROW(", sql) for sql in statements]
+
+    @classmethod
+    def _gen_concat_sqla(cls, columns: Sequence[Any]) -> Any:
+        """dlt would join a key's columns into one text, in which (1, 23) is (12, 3). This stands for a row of them."""
+        return sa.func.dlt_key(*columns) if len(columns) > 1 else columns[0]
 
 
 class _JobClient(SqlalchemyJobClient):
@@ -86,16 +98,14 @@ class _JobClient(SqlalchemyJobClient):
         return [f"ALTER TABLE {sql.make_qualified_table_name(table_name)} {', '.join(added)}"]
 
     def _create_merge_followup_jobs(self, table_chain: Sequence[Any]) -> list[Any]:
-        """From the stage, and with temporary helper tables: making any other table would commit."""
+        """From the stage, to which only the names of tables are redirected."""
         sql = self.sql_client
         with sql.with_staging_dataset():
             stage = sql.make_qualified_table_name_path("_", quote=False)[-2]
         before, sql.staging_dataset_name, sql.metadata = sql.staging_dataset_name, stage, sa.MetaData()
         try:
-            jobs = super()._create_merge_followup_jobs(table_chain)
+            for table in table_chain:
+                self._to_table_object(table)
+            return [_MergeJob.from_table_chain(table_chain, sql)]
         finally:
             sql.staging_dataset_name = before
-        for path in (Path(job.new_file_path()) for job in jobs):
-            text = re.sub(r"(?m)^ *(CREATE|DROP) TABLE ", r"\1 TEMPORARY TABLE ", path.read_text(encoding="utf-8"))
-            path.write_text(text, encoding="utf-8")
-        return jobs
