@@ -39,6 +39,7 @@ compat: $(READY) $(NEXT)/.installed $(PINNED:%=%/.installed)
 soak: $(READY) servers
 	$(if $(ARGS),,$(BIN)/python -m pytest -n 2 --dist loadfile --whole-matrix tests/scenarios)
 	$(BIN)/python -m tests.simulator $(ARGS)
+	DLT_LINEAGE_KILL_STEP=1 $(BIN)/python -m pytest tests/mysql/test_crashes.py
 
 # ARGS="healthy backfill" runs only those.
 bench: $(READY) servers
@@ -52,11 +53,11 @@ lint: $(READY)
 
 install: $(READY)
 
-# The tests start PostgreSQL and Redis themselves. A machine that lacks them gets conda-forge's, which need no root.
+# The tests start PostgreSQL, MySQL and Redis themselves. A machine that lacks them gets conda-forge's, which need no root.
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 servers: $(READY)
 	@$(BIN)/python -m tests.support.servers $(if $(CONDA),\
-		|| $(CONDA) create -q -y -p $(abspath $(VENV))/servers --override-channels -c conda-forge postgresql redis-server,\
+		|| $(CONDA) create -q -y -p $(abspath $(VENV))/servers --override-channels -c conda-forge postgresql redis-server mysql-server,\
 		|| echo "Their tests are skipped: install them, or micromamba.")
 
 $(BIN)/python:

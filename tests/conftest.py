@@ -37,7 +37,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = (item for item in items if item not in repeats)
     for item in items:
         site = item.callspec.params.get("site") if hasattr(item, "callspec") else None
-        if site not in (None, "duckdb") or {"_stand_in", "postgres_url"} & set(item.fixturenames):
+        if site not in (None, "duckdb") or {"_stand_in", "postgres_url", "mysql_url"} & set(item.fixturenames):
             item.add_marker("server")
 
 
@@ -67,6 +67,14 @@ def postgres_url():
         yield url
 
 
+@pytest.fixture(scope="session")
+def mysql_url():
+    from tests.support.servers import mysql_server
+
+    with mysql_server() as url:
+        yield url
+
+
 @pytest.fixture(params=["bigquery", "postgres", "duckdb"])
 def site(request, tmp_path):
     """An empty dataset in each warehouse. Narrow it with ``tests.support.sites.only``."""
@@ -75,6 +83,7 @@ def site(request, tmp_path):
     addresses = {
         "bigquery": lambda: request.getfixturevalue("bq").url,
         "postgres": lambda: request.getfixturevalue("postgres_url"),
+        "mysql": lambda: request.getfixturevalue("mysql_url"),
         "duckdb": lambda: str(tmp_path / "warehouse.duckdb"),
     }
     return Site(request.param, addresses[request.param](), tmp_path)

@@ -257,7 +257,7 @@ class Warehouse(ABC):
         """``unfinished`` columns are marked as such, where adding and filling them cannot be one transaction."""
         return [f"ALTER TABLE {self.table(ref)} ADD COLUMN IF NOT EXISTS {self.quote(c)} {t}" for c, t in types.items()]
 
-    def mark_finished(self, ref: TableRef, column: str) -> list[str]:
+    def mark_finished(self, ref: TableRef, column: str, sql_type: str) -> list[str]:
         return []
 
     def drop_not_null(self, ref: TableRef, types: Mapping[str, str]) -> list[str]:
@@ -275,6 +275,9 @@ class Warehouse(ABC):
             f"WHERE t.{link} = p.{key} AND {self.is_unfilled(f't.{column}')} AND p.{value} IS NOT NULL"
         ]
 
+    def update_from(self, ref: TableRef, assignment: str, source: str, where: str) -> str:
+        return f"UPDATE {self.table(ref)} SET {assignment} FROM {source} WHERE {where}"
+
     def set_nulls(self, ref: TableRef, column: str, value: str, where: str) -> list[str]:
         column = self.quote(column)
         return [f"UPDATE {self.table(ref)} SET {column} = {value} WHERE {column} IS NULL AND {where}"]
@@ -290,6 +293,9 @@ class Warehouse(ABC):
 
     def cast_type(self, kind: DataType) -> str:
         return kind.sql
+
+    def as_text(self, value: str, sql_type: str | None = None) -> str:
+        return f"CAST({value} AS {self.cast_type(self.parse_type(sql_type or self.sql_types[str]))})"
 
     def cast(self, value: str, old: DataType, new: DataType, function: str = "CAST") -> str:
         """Dates and times of day are taken to be in UTC."""
