@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from airflow_dlt_lineage.diagnosis import classify as classify
     from airflow_dlt_lineage.errors import UnhealableError as UnhealableError
     from airflow_dlt_lineage.loading.api import run_with_heal as run_with_heal
-    from airflow_dlt_lineage.loading.preview.api import preview as preview
     from airflow_dlt_lineage.model.policy import HealPolicy as HealPolicy
     from airflow_dlt_lineage.model.values import Sql as Sql
+    from airflow_dlt_lineage.previewing.api import preview as preview
     from airflow_dlt_lineage.provider.operators.dlt_run import (
         DltRunWithSchemaHealOperator as DltRunWithSchemaHealOperator,
     )
@@ -42,7 +42,7 @@ _EXPORTS = {
     "Sql": "model.values",
     "UnhealableError": "errors",
     "classify": "diagnosis",
-    "preview": "loading.preview.api",
+    "preview": "previewing.api",
     "run_job_with_heal": "bigquery_jobs.api",
     "run_with_heal": "loading.api",
 }

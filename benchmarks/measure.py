@@ -24,7 +24,7 @@ class Effort:
     def interleave(
         self, sides: Mapping[str, Callable[[], Reading]], seconds: float, least: int = 3
     ) -> dict[str, Series]:
-        """Rounds until ``seconds`` have passed. Each runs every side once, and every other runs them in reverse."""
+        """Attempts until ``seconds`` have passed. Each runs every side once, and every other runs them in reverse."""
         results: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in sides}
         deadline = time.monotonic() + seconds * self.factor
         for number in count(1):

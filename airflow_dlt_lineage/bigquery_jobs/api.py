@@ -12,11 +12,11 @@ from typing import Any
 from google.api_core.exceptions import GoogleAPICallError
 from google.cloud import bigquery
 
+from airflow_dlt_lineage.bigquery_jobs.attempts import find_attempts, following
+from airflow_dlt_lineage.bigquery_jobs.fingerprint import Work
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, following
-from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.bigquery_jobs.uploads import digest_of, launcher_for
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
@@ -112,19 +112,19 @@ def run_job_with_heal(
                 log.info("Healed after: %s\n%s", heal.trigger, heal.plan)
                 heals.append(heal)
             launcher = launcher.near(progress.request)
-            rounds = find_rounds(launcher, stem)
-            job, next_id = rounds.alive, rounds.next_id
+            attempts = find_attempts(launcher, stem)
+            job, next_id = attempts.alive, attempts.next_id
 
 
 def _earlier(launcher: Launcher, work: Work, job_id: str) -> tuple[Job | None, Job | None, str]:
     """The job of an earlier call to wait for; or else the one that failed, and the id to start under."""
-    rounds = find_rounds(launcher, job_id)
-    job = rounds.last or launcher.find(job_id)
+    attempts = find_attempts(launcher, job_id)
+    job = attempts.last or launcher.find(job_id)
     if job is None:
         return None, None, job_id
     if work.request.may_half_run or not has_failed(job):
-        return job, None, rounds.next_id
-    return None, None if work.differences(job) else job, rounds.next_id
+        return job, None, attempts.next_id
+    return None, None if work.differences(job) else job, attempts.next_id
 
 
 def _request(client: bigquery.Client, configuration: Any, source: Any, destination: Any) -> Request:

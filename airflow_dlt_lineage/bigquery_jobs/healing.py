@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from airflow_dlt_lineage.bigquery_jobs.applying import Applier
+from airflow_dlt_lineage.bigquery_jobs.attempts import failed_as_before
 from airflow_dlt_lineage.bigquery_jobs.incoming import Inquiry
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import failed_as_before
 from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError

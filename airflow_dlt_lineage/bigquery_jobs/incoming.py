@@ -4,8 +4,8 @@ import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from airflow_dlt_lineage.bigquery_jobs.dry_run import Scratch, rehearse
 from airflow_dlt_lineage.bigquery_jobs.launcher import Launcher
-from airflow_dlt_lineage.bigquery_jobs.rehearsal import Scratch, rehearse
 from airflow_dlt_lineage.bigquery_jobs.request import Request
 from airflow_dlt_lineage.bigquery_jobs.schemas import read_table
 from airflow_dlt_lineage.diagnosis import Diagnosis, Kind

@@ -13,12 +13,12 @@ from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.healing import history
 from airflow_dlt_lineage.healing.applying import apply_plan
 from airflow_dlt_lineage.healing.audit import Audit, TableAudit, audit
-from airflow_dlt_lineage.loading.offline.dataset import open_dataset
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.model.schema import Chain, Role
+from airflow_dlt_lineage.offline.dataset import open_dataset
 from airflow_dlt_lineage.warehouses.base import Warehouse
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from airflow_dlt_lineage.cli.result import Exit, Result, count
 from airflow_dlt_lineage.healing.history import TABLE, read_history
-from airflow_dlt_lineage.loading.offline.dataset import open_dataset
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.offline.dataset import open_dataset
 
 _OF_A_COLUMN = ("table_name", "column_name", "detail", "statements", "rows_backfilled", "orphans", "bytes_billed")
 

@@ -13,10 +13,10 @@ from airflow_dlt_lineage.cli.preview_output import Entry
 from airflow_dlt_lineage.cli.result import EXIT_OF_VERDICT, Exit, Result
 from airflow_dlt_lineage.diagnosis import Verdict, redact
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.loading.preview.by_name import preview_named
-from airflow_dlt_lineage.loading.preview.errors import described
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import Skipped, Subject
+from airflow_dlt_lineage.previewing.by_name import preview_named
+from airflow_dlt_lineage.previewing.errors import described
 
 log = logging.getLogger(__name__)
 

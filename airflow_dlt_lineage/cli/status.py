@@ -9,8 +9,8 @@ from tabulate import tabulate
 
 from airflow_dlt_lineage.cli.result import Exit, Result
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.loading.offline.dataset import open_dataset
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.offline.dataset import open_dataset
 from airflow_dlt_lineage.runs.overview import PipelineOverview, overview
 from airflow_dlt_lineage.runs.run_record import TABLE
 

@@ -9,10 +9,10 @@ from airflow_dlt_lineage.cli.policy_options import policy_settings
 from airflow_dlt_lineage.cli.result import Exit, Result, count, refusal_data, refusal_lines, statements
 from airflow_dlt_lineage.cli.saved_plan import SavedPlan
 from airflow_dlt_lineage.errors import ApprovalNeeded, SetupError, UnhealableError
-from airflow_dlt_lineage.loading.offline.stuck import Proposal, StuckPipeline
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import HealRun
+from airflow_dlt_lineage.offline.stuck import Proposal, StuckPipeline
 
 
 def plan(args: Namespace) -> Result:

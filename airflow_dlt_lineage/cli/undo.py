@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from airflow_dlt_lineage.cli.result import Exit, Result, count
-from airflow_dlt_lineage.loading.offline.dataset import open_dataset
-from airflow_dlt_lineage.loading.offline.undo import Undo, undo_run
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.offline.dataset import open_dataset
+from airflow_dlt_lineage.offline.undo import Undo, undo_run
 
 
 def undo(args: Namespace) -> Result:

@@ -29,7 +29,7 @@ def apply_plan(
     trigger: str | None = None,
     approved_sql: Collection[str] = (),
     earlier_heals: int | None = None,
-    check_turn: Callable[[], None] = lambda: None,
+    check_lease: Callable[[], None] = lambda: None,
 ) -> Heal:
     """``plan`` is rendered. ``earlier_heals`` counts against ``max_heals``; a repair that was asked for has none."""
     if refusals := plan.refusals or refusals_of(plan.notices, policy.fail_on):
@@ -38,9 +38,9 @@ def apply_plan(
         return Heal(plan, trigger)
     _require_leave(plan, policy, trigger, approved_sql, earlier_heals)
     log.info("Tables to heal: %d. %s", len({c.table for c in plan.changes}), trigger or "Found before the load.")
-    healer = Healer(warehouse, policy, check_turn)
+    healer = Healer(warehouse, policy, check_lease)
     try:
-        healer.patiently(partial(mark_backfills, warehouse, plan))
+        healer.with_retries(partial(mark_backfills, warehouse, plan))
         heal = healer.apply(plan, trigger)
     except Exception as error:
         note_sql_that_ran(error, healer.ran)

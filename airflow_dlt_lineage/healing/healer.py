@@ -30,9 +30,11 @@ _PROGRESS_SECONDS = 30
 
 
 class Healer:
-    def __init__(self, warehouse: Warehouse, policy: HealPolicy, check_turn: Callable[[], None] = lambda: None) -> None:
-        """``check_turn`` raises once this run may no longer write."""
-        self._check_turn = check_turn
+    def __init__(
+        self, warehouse: Warehouse, policy: HealPolicy, check_lease: Callable[[], None] = lambda: None
+    ) -> None:
+        """``check_lease`` raises once this run may no longer write."""
+        self._check_turn = check_lease
         self._warehouse = warehouse
         self._policy = policy
         #: The statements that have taken effect.
@@ -56,7 +58,7 @@ class Healer:
         )
         return Heal(plan, trigger, tuple(filled), job_ids, backups)
 
-    def patiently(self, action: Callable[[], T]) -> T:
+    def with_retries(self, action: Callable[[], T]) -> T:
         """Repeat an idempotent action while it fails for a reason that passes with time."""
         return Retrying(
             retry=retry_if_exception(_passes_with_time),
@@ -69,11 +71,11 @@ class Healer:
 
     def interruptibly(self, action: Callable[[], T]) -> T:
         """Repeats it as above. A signal cancels the statement that is running."""
-        return self._in_threads([partial(self.patiently, action)])[0]
+        return self._in_threads([partial(self.with_retries, action)])[0]
 
     def wait_until(self, what: str, condition: Callable[[], bool]) -> None:
         deadline, pause = time.monotonic() + self._policy.max_wait_seconds, 0.5
-        while not self.patiently(condition):
+        while not self.with_retries(condition):
             if time.monotonic() >= deadline:
                 raise BusyError(f"Gave up waiting for {what} after {self._policy.max_wait_seconds:g} s.")
             log.info("Waiting for %s", what)
@@ -133,7 +135,7 @@ class Healer:
             return []
 
     def _run(self, part: Step) -> list[Outcome]:
-        outcomes = self.patiently(partial(self._warehouse.run, part))
+        outcomes = self.with_retries(partial(self._warehouse.run, part))
         self.ran += part.sql
         return outcomes
 
@@ -141,12 +143,12 @@ class Healer:
         orphans = outcomes[-1].left_null if outcomes else None
         if orphans is None and isinstance(fill, Backfill) and fill.lookup:
             is_null = f"{self._warehouse.quote(fill.column)} IS NULL"
-            orphans = self.patiently(partial(self._warehouse.count, fill.table, is_null))
+            orphans = self.with_retries(partial(self._warehouse.count, fill.table, is_null))
         rows = fill.rows_filled([outcome.rows for outcome in outcomes])
         return Filled(fill.table, rows or 0, orphans or 0, sum(o.bytes_billed for o in outcomes), fill.column)
 
     def _verify(self, plan: Plan, trigger: str | None) -> None:
-        live = self.patiently(lambda: self._warehouse.describe(change.shown_by for change in plan.changes))
+        live = self.with_retries(lambda: self._warehouse.describe(change.shown_by for change in plan.changes))
         if lost := [change for change in plan.changes if not change.is_made(live.get(change.shown_by))]:
             way_out = "Look for something else that rewrites this table's schema, then rerun."
             refusals = (

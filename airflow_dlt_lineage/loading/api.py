@@ -16,7 +16,7 @@ from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_compat.check import require_known_dlt
 from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.failures import refusal_if_permanent
-from airflow_dlt_lineage.loading.heal.rounds import Repairs
+from airflow_dlt_lineage.loading.heal.repairs import Repairs
 from airflow_dlt_lineage.loading.runner import Runner
 from airflow_dlt_lineage.loading.setup import run_arguments
 from airflow_dlt_lineage.loading.setup.backends import records_for

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dlt import Pipeline
 
-from airflow_dlt_lineage.loading.heal.rounds import Repairs
+from airflow_dlt_lineage.loading.heal.repairs import Repairs
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model.attempt import Attempt

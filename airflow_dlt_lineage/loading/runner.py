@@ -21,7 +21,7 @@ from airflow_dlt_lineage.loading.extract.normalizing import normalize, normalize
 from airflow_dlt_lineage.loading.extract.refused_batches import RefusedBatch
 from airflow_dlt_lineage.loading.extract.reruns import Rerun
 from airflow_dlt_lineage.loading.failures import final_error
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
 from airflow_dlt_lineage.loading.outcome import Outcome
 from airflow_dlt_lineage.loading.publish import state as new_state
 from airflow_dlt_lineage.loading.publish.publisher import Publisher
@@ -266,7 +266,7 @@ class Runner:
         if waiting.batch.is_partial:
             held_back.remove_files_of_others(waiting)
         with working_dir.working_in(self._run.pipeline, waiting.path):
-            rows = normalize(self._run.pipeline, self._judge(waiting), self._run.warehouse.abilities.bulk_format)
+            rows = normalize(self._run.pipeline, self._null_policy(waiting), self._run.warehouse.abilities.bulk_format)
         waiting.describe(normalized(waiting.batch, waiting.path, rows))
         if saves:
             waiting.save(self._run)
@@ -275,7 +275,7 @@ class Runner:
         self, waiting: WaitingBatch, keys: Sequence[str] | frozenset[str], *, is_all: bool, is_ours: bool
     ) -> None:
         run = self._run
-        published = Publisher(run, waiting, self._judge(waiting), self._state).publish(keys, is_all=is_all)
+        published = Publisher(run, waiting, self._null_policy(waiting), self._state).publish(keys, is_all=is_all)
         self._state = published.state
         self._outcome.add(published, is_ours=is_ours or not self._extraction.has_data)
         if published.refusal:
@@ -358,9 +358,9 @@ class Runner:
                 self._state = PublishedState(new_state.state_after(waiting, behind, self._state))
                 new_state.keep_on_worker(run, self._state, (), working_dir.read_state(run.folder.path)["_local"])
 
-    def _judge(self, waiting: WaitingBatch) -> NullJudge:
+    def _null_policy(self, waiting: WaitingBatch) -> NullPolicy:
         declarations, late = self._extraction.declarations, waiting.batch.declared_late
-        return NullJudge(self._run.policy, declarations, late, add_finding=waiting.add_finding)
+        return NullPolicy(self._run.policy, declarations, late, add_finding=waiting.add_finding)
 
     def _final(self, error: Exception) -> Exception:
         """A refusal, which this records, or an error that a retry may get past."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from airflow_dlt_lineage.loading.api import run_with_heal
-from airflow_dlt_lineage.loading.offline.connect import connected
 from airflow_dlt_lineage.loading.setup.backends import records_for
 from airflow_dlt_lineage.loading.target import table_ref
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.offline.connect import connected
 from airflow_dlt_lineage.runs.records import Records
 from airflow_dlt_lineage.selftest.checks import Wrong
 from airflow_dlt_lineage.selftest.scratch import Scratch

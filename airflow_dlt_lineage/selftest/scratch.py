@@ -11,9 +11,9 @@ import dlt
 from dlt import Pipeline
 
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.loading.offline.connect import connected, named_destination, setting_up
 from airflow_dlt_lineage.loading.setup.destinations import with_settings
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.offline.connect import connected, named_destination, setting_up
 
 
 class Scratch:

@@ -5,8 +5,8 @@ import sqlglot
 from dlt.destinations.adapters import bigquery_adapter
 
 from airflow_dlt_lineage.healing.audit import audit
-from airflow_dlt_lineage.loading.offline.dataset import open_dataset
 from airflow_dlt_lineage.model.policy import HealPolicy
+from airflow_dlt_lineage.offline.dataset import open_dataset
 from airflow_dlt_lineage.warehouses.bigquery.tables import UNFINISHED
 from airflow_dlt_lineage.warehouses.mssql import SqlServer
 from tests.support.shop import TABLES, events, orders, shop

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from airflow_dlt_lineage import UnhealableError, run_job_with_heal
+from airflow_dlt_lineage.bigquery_jobs.fingerprint import Work
 from airflow_dlt_lineage.bigquery_jobs.launcher import Launcher
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.bigquery_jobs.uploads import digest_of
 from tests.jobs.dataset import field, jsonl, required
 

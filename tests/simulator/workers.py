@@ -14,10 +14,10 @@ import dlt
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError
 from airflow_dlt_lineage.loading.api import run_load
-from airflow_dlt_lineage.loading.offline import dataset as offline
-from airflow_dlt_lineage.loading.offline.connect import connected
-from airflow_dlt_lineage.loading.offline.undo import undo_run
 from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.offline import dataset as offline
+from airflow_dlt_lineage.offline.connect import connected
+from airflow_dlt_lineage.offline.undo import undo_run
 from airflow_dlt_lineage.runs import lease
 from tests.simulator import sources
 from tests.simulator.datasets import Dataset

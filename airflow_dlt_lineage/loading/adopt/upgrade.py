@@ -86,7 +86,7 @@ def _first_head(run: RunContext) -> Head:
 
 def _take_over_journal(run: RunContext, *, has_data: bool) -> None:
     journals = _journals(run)
-    if journal := journals.revoked(run.repairs.healer.patiently, run.policy.max_wait_seconds):
+    if journal := journals.revoked(run.repairs.healer.with_retries, run.policy.max_wait_seconds):
         _correct_cursors(run, journal.document["cursors"])
         emptied = journal.emptied()
         is_kept = bool(journal.batch) and _take_over_open_batch(run, journal, emptied, has_data=has_data)

@@ -96,7 +96,7 @@ def _load(
     )
     transaction.add([*statements, *filter(None, [counting_sql])])
     try:
-        healer.patiently(partial(warehouse.commit, transaction))
+        healer.with_retries(partial(warehouse.commit, transaction))
     except GuardFailed:
         raise
     except Exception as error:

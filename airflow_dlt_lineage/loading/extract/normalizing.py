@@ -11,7 +11,7 @@ from airflow_dlt_lineage.loading import file_rows, schemas
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
 from airflow_dlt_lineage.loading.extract.file_format import normalize_in_bulk
 from airflow_dlt_lineage.loading.failures import Failure
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
 from airflow_dlt_lineage.loading.oversized import widen_outgrown_integers
 from airflow_dlt_lineage.loading.packages import DataFile, data_files, digest
 from airflow_dlt_lineage.loading.secrets import remember_configured_secrets
@@ -19,9 +19,9 @@ from airflow_dlt_lineage.runs.batch import Batch, Load
 
 
 def normalize(
-    pipeline: Pipeline, judge: NullJudge | None, bulk_format: str | None = None
+    pipeline: Pipeline, null_policy: NullPolicy | None, bulk_format: str | None = None
 ) -> dict[tuple[str, str], int]:
-    """Gives the rows by load id and table. With no ``judge``, NOT NULL is never relaxed."""
+    """Gives the rows by load id and table. With no ``null_policy``, NOT NULL is never relaxed."""
     remember_configured_secrets()
     widen_outgrown_integers(pipeline)
     info = normalize_in_bulk(pipeline, bulk_format)
@@ -33,7 +33,9 @@ def normalize(
             if failure.may_pass:
                 raise
             is_null = failure.diagnosis.kind is Kind.NULL_IN_REQUIRED
-            if not (is_null and judge and failure.load_id and _relax(pipeline, failure, failure.load_id, judge)):
+            if not (
+                is_null and null_policy and failure.load_id and _relax(pipeline, failure, failure.load_id, null_policy)
+            ):
                 raise failure.refuse() from error
         else:
             parts = ((load_id, part) for load_id, found in (info.metrics if info else {}).items() for part in found)
@@ -72,13 +74,13 @@ def _count(files: list[DataFile]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
-def _relax(pipeline: Pipeline, failure: Failure, load_id: str, judge: NullJudge) -> bool:
+def _relax(pipeline: Pipeline, failure: Failure, load_id: str, null_policy: NullPolicy) -> bool:
     info = pipeline.get_load_package_info(load_id)
     schema = pipeline.schemas[info.schema.name]
     roots = {job.job_file_info.table_name for job in info.jobs["new_jobs"]} - set(schema.dlt_table_names())
     loading = [name for names in schemas.chain_tables(schema, roots).values() for name in names]
     table, diagnosis = failure.table or failure.diagnosis.table, failure.diagnosis
-    columns = judge.to_normalize(
+    columns = null_policy.to_normalize(
         schema, loading, [table] if table in loading else loading, diagnosis.column, diagnosis.message
     )
     if schemas.make_nullable(schema, columns):

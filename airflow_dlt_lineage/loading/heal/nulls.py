@@ -19,7 +19,7 @@ from airflow_dlt_lineage.runs.batch import Finding
 
 
 @dataclass(frozen=True)
-class NullJudge:
+class NullPolicy:
     policy: HealPolicy
     declarations: Callable[[], Mapping[str, Declaration]]
     declared_late: Mapping[str, Sequence[str]]

@@ -208,7 +208,7 @@ class Commit:
         for write in (w for w in self.writes.all if w.chain.autodetected and not w.is_skipped):
             from airflow_dlt_lineage.loading.publish.bigquery_tables import extend_autodetected
 
-            healer.patiently(partial(extend_autodetected, warehouse, write))  # type: ignore[arg-type]
+            healer.with_retries(partial(extend_autodetected, warehouse, write))  # type: ignore[arg-type]
 
     def _commit(self, transaction: Transaction, records: Sequence[RunRecord], **head: Any) -> None:
         self.transaction = transaction

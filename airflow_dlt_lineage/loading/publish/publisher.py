@@ -20,7 +20,7 @@ from airflow_dlt_lineage.loading.dlt_compat.working_dir import LOADED
 from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.failures import Failure
 from airflow_dlt_lineage.loading.heal import dlt_staging
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.publish import shared_tables, state
 from airflow_dlt_lineage.loading.publish.commit import Commit
@@ -75,9 +75,11 @@ def packages_of(run: RunContext, waiting: WaitingBatch, resources: Sequence[Reso
 
 
 class Publisher:
-    def __init__(self, run: RunContext, waiting: WaitingBatch, judge: NullJudge, published: PublishedState) -> None:
+    def __init__(
+        self, run: RunContext, waiting: WaitingBatch, null_policy: NullPolicy, published: PublishedState
+    ) -> None:
         self._run, self._waiting, self._published = run, waiting, published
-        self._judge = replace(judge, suspects=waiting.suspects, findings=waiting.batch.findings)
+        self._null_policy = replace(null_policy, suspects=waiting.suspects, findings=waiting.batch.findings)
         self._info: Any = None
         #: The root of each table in hand, by its case-folded name.
         self._roots: dict[str, str] = {}
@@ -126,12 +128,12 @@ class Publisher:
         self._roots = {n.casefold(): root for p in packages for root, names in p.tables.items() for n in names}
         self._roots |= {root.casefold(): root for p in packages for root in (*p.dropped, *p.truncated)}
         for package in packages:
-            package.edit_schema(self._judge.require_again)
+            package.edit_schema(self._null_policy.require_again)
         check_size(packages)
         if not run.trusts:
             remembered_hints.refuse(waiting.batch, packages)
         shared_tables.limit_to_own_rows(run, packages)
-        run.repairs.before_load(packages, resumed=waiting.is_resumed, judge=self._judge)
+        run.repairs.before_load(packages, resumed=waiting.is_resumed, null_policy=self._null_policy)
         if waiting.stage and not waiting.has_files:
             names = self._roots.keys()
             run.repairs.notices.add(
@@ -148,7 +150,7 @@ class Publisher:
                     raise
                 at_fault = [package for package in packages if package.load_id == failure.load_id]
                 try:
-                    run.repairs.after_failure(failure, at_fault or packages, self._judge)
+                    run.repairs.after_failure(failure, at_fault or packages, self._null_policy)
                 except UnhealableError as refusal:
                     refusal.incomplete_tables = self._emptied
                     raise refusal from error

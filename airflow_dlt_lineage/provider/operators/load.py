@@ -129,8 +129,8 @@ class Load:
 
     def preview(self, dags_folder: str, limit: int | None) -> Preview:
         """Outside any run, where Variables cannot be listed. The worker's folder and the store are not opened."""
-        from airflow_dlt_lineage.loading.preview.api import preview_load
-        from airflow_dlt_lineage.loading.preview.by_name import bare_pipeline
+        from airflow_dlt_lineage.previewing.api import preview_load
+        from airflow_dlt_lineage.previewing.by_name import bare_pipeline
 
         task = self._task
         self._check_arguments()

@@ -28,7 +28,7 @@ def set_arguments(context):
 
 def kill_after_the_heal(operator):
     """Airflow 3 calls ``on_kill`` from its signal handler, and lets the task go on."""
-    logger = logging.getLogger("airflow_dlt_lineage.provider.operators.jobs.telling")
+    logger = logging.getLogger("airflow_dlt_lineage.provider.operators.jobs.reporting")
 
     def kill(_record):
         logger.removeFilter(kill)

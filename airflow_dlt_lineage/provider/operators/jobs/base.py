@@ -11,7 +11,7 @@ from airflow.providers.google.cloud.hooks.bigquery import BigQueryHook
 from airflow_dlt_lineage.model.policy import HealPolicy, checked_remedies
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings
-from airflow_dlt_lineage.provider.operators.jobs.trying import Try
+from airflow_dlt_lineage.provider.operators.jobs.attempt import Try
 
 
 class HealingJobOperator(compat.BaseOperator):

@@ -14,7 +14,7 @@ from airflow_dlt_lineage.model.policy import HealPolicy, checked_remedies
 from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings
-from airflow_dlt_lineage.provider.operators.jobs.telling import Teller
+from airflow_dlt_lineage.provider.operators.jobs.reporting import Reporter
 
 
 class BigQueryRelaxColumnsOperator(compat.BaseOperator):
@@ -81,23 +81,23 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
         return self._run(context, answer)
 
     def _run(self, context: Any, answer: dict[str, Any] | None) -> dict[str, Any]:
-        teller = Teller(self, context, resumed=answer is not None)
+        reporter = Reporter(self, context, resumed=answer is not None)
         try:
             if answer:
-                teller.decisions.hear(answer)
+                reporter.decisions.hear(answer)
             dry_run = _flag(self.relax_dry_run)
-            heal = self._relax(teller, dry_run=dry_run)
+            heal = self._relax(reporter, dry_run=dry_run)
         except UnhealableError as error:
-            teller.stop(error)
+            reporter.stop(error)
         outcome = "unchanged" if not heal.plan.changes else "dry_run" if dry_run else "healed"
         headline = {"unchanged": "Nothing to relax", "dry_run": "Dry run: nothing was changed", "healed": "Relaxed"}
-        described = teller.describe(heal, headline[outcome], applied=not dry_run)
-        return teller.summary(outcome, plan=described if dry_run else None)
+        described = reporter.describe(heal, headline[outcome], applied=not dry_run)
+        return reporter.summary(outcome, plan=described if dry_run else None)
 
-    def _relax(self, teller: Teller, *, dry_run: bool) -> Heal:
+    def _relax(self, reporter: Reporter, *, dry_run: bool) -> Heal:
         hook = BigQueryHook(gcp_conn_id=self.gcp_conn_id, impersonation_chain=self.impersonation_chain)
         client = hook.get_client(project_id=self.project_id or hook.project_id, location=self.location)
-        decisions = teller.decisions
+        decisions = reporter.decisions
         while True:
             try:
                 return relax_columns(
@@ -107,7 +107,7 @@ class BigQueryRelaxColumnsOperator(compat.BaseOperator):
                     like=self.like,
                     dry_run=dry_run,
                     policy=decisions.policy,
-                    attempt=teller.attempt,
+                    attempt=reporter.attempt,
                     approved_sql=decisions.approved_sql,
                     decisions=decisions.for_the_history(),
                 )

@@ -13,10 +13,10 @@ from airflow_dlt_lineage.errors import SetupError
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import internals
 from airflow_dlt_lineage.loading.dlt_tables import parse_schema
-from airflow_dlt_lineage.loading.offline.connect import connected, named_destination, setting_up
 from airflow_dlt_lineage.loading.target import Target, table_ref
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.schema import Chain, LiveTable, Role, TableRef, WantedColumn, WantedTable
+from airflow_dlt_lineage.offline.connect import connected, named_destination, setting_up
 
 #: Tasks that share a schema's name may each store their own, so the latest need not have every table.
 _VERSIONS_READ = 50

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 XCOM_KEY = "schema_heal"
 
 
-class Teller:
+class Reporter:
     def __init__(self, task: Any, context: Mapping[str, Any], *, resumed: bool) -> None:
         self._context, self._notifiers = context, Notifiers(context.get("task"), context)
         self._task = task

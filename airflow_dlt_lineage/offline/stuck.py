@@ -19,10 +19,8 @@ from airflow_dlt_lineage.loading.api import run_load
 from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
 from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.extract.normalizing import normalize
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
-from airflow_dlt_lineage.loading.heal.rounds import Repairs
-from airflow_dlt_lineage.loading.offline.connect import connected, named_destination, setting_up
-from airflow_dlt_lineage.loading.offline.waiting_plan import plan_for
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
+from airflow_dlt_lineage.loading.heal.repairs import Repairs
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target, without_user
 from airflow_dlt_lineage.loading.waiting import read_local
@@ -31,6 +29,8 @@ from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import HealRun
+from airflow_dlt_lineage.offline.connect import connected, named_destination, setting_up
+from airflow_dlt_lineage.offline.waiting_plan import plan_for
 from airflow_dlt_lineage.runs import package_store
 
 _LOADS_COMPARED = 20
@@ -112,11 +112,14 @@ class StuckPipeline:
 def _plan(pipeline: Pipeline, target: Target, policy: HealPolicy, folder: Path) -> Plan:
     """For the packages in ``folder``, which is edited."""
     policy = replace(target.localized(policy), mode="dry_run", preflight=True)
-    repairs, judge = Repairs(pipeline, target, policy, Attempt(), (), None, read_only=True), NullJudge(policy, dict, {})
+    repairs, null_policy = (
+        Repairs(pipeline, target, policy, Attempt(), (), None, read_only=True),
+        NullPolicy(policy, dict, {}),
+    )
     with working_dir.working_in(pipeline, folder):
         default_schema = internals.default_schema_of(pipeline)
         try:
-            normalize(pipeline, judge)
+            normalize(pipeline, null_policy)
         except UnhealableError as error:
             return Plan(refusals=error.refusals)
     # A schema's later packages can only be judged once its first is in.
@@ -125,7 +128,7 @@ def _plan(pipeline: Pipeline, target: Target, policy: HealPolicy, folder: Path) 
         package = Package(pipeline, target, load_id, folder, default_schema=default_schema)
         package.edit_schema(partial(schemas.declare_root_keys, roots=package.tables))
         firsts.setdefault(package.schema.name, package)
-    return plan_for(repairs, target, list(firsts.values()), judge) if firsts else Plan()
+    return plan_for(repairs, target, list(firsts.values()), null_policy) if firsts else Plan()
 
 
 def _link_or_copy(source: str, destination: str) -> None:

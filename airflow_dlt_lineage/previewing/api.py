@@ -21,12 +21,7 @@ from airflow_dlt_lineage.loading.extract.limits import check_size
 from airflow_dlt_lineage.loading.extract.new_batch import extract_batch
 from airflow_dlt_lineage.loading.extract.normalizing import normalize
 from airflow_dlt_lineage.loading.extract.reruns import Rerun
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
-from airflow_dlt_lineage.loading.preview.additions import additions
-from airflow_dlt_lineage.loading.preview.errors import FROM_SOURCE, WITHHELD, causes
-from airflow_dlt_lineage.loading.preview.read_only_run import read_only_run
-from airflow_dlt_lineage.loading.preview.rehearsal import Rehearsal
-from airflow_dlt_lineage.loading.preview.sampled import SampledExtraction
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
 from airflow_dlt_lineage.loading.publish.publisher import packages_of
 from airflow_dlt_lineage.loading.publish.shared_tables import limit_to_own_rows
 from airflow_dlt_lineage.loading.restore.state import PublishedState, read_state, restore_state
@@ -36,6 +31,11 @@ from airflow_dlt_lineage.loading.waiting import WaitingBatch
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import DEFAULT_LIMIT, Preview
 from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.previewing.additions import additions
+from airflow_dlt_lineage.previewing.dry_run import DryRun
+from airflow_dlt_lineage.previewing.errors import FROM_SOURCE, WITHHELD, causes
+from airflow_dlt_lineage.previewing.read_only_run import read_only_run
+from airflow_dlt_lineage.previewing.sampled import SampledExtraction
 
 log = logging.getLogger(__name__)
 
@@ -83,40 +83,40 @@ def preview_load(
     require_known_dlt()
     hints = {name: run_kwargs[name] for name in run_arguments.HINTS if name in run_kwargs}
     place = [run_kwargs.get(name) for name in run_arguments.DESTINATION_ARGUMENTS]
-    with read_only_run(pipeline, policy, tenant, *place) as (run, rehearsal, unseen):
+    with read_only_run(pipeline, policy, tenant, *place) as (run, dry_run, unseen):
         extraction = SampledExtraction(run.pipeline, make_data, hints, run_kwargs.get("refresh"), limit)
         results: list[Preview] = []
         with run_arguments.signals_left_alone(run.pipeline), ExitStack() as cleanup:
-            internals.as_one_run(run.pipeline, lambda: results.append(_rehearse(run, extraction, rehearsal, cleanup)))
+            internals.as_one_run(run.pipeline, lambda: results.append(_rehearse(run, extraction, dry_run, cleanup)))
         return replace(results[0], unseen=(*unseen, *extraction.unseen(), *results[0].unseen))
 
 
-def _rehearse(run: RunContext, extraction: SampledExtraction, rehearsal: Rehearsal, cleanup: ExitStack) -> Preview:
+def _rehearse(run: RunContext, extraction: SampledExtraction, dry_run: DryRun, cleanup: ExitStack) -> Preview:
     restore_state(run, published := read_state(run))
     versions_seen, packages = restore_schemas(run), []
     refusals: tuple[Refusal, ...] = ()
     try:
         run_arguments.refuse_lossy_settings(run.pipeline)
         if found := _read_source(run, extraction, published, versions_seen, cleanup):
-            waiting, judge = found
+            waiting, null_policy = found
             packages = packages_of(run, waiting, waiting.batch.resources)
             check_size(packages)
             remembered_hints.refuse(waiting.batch, packages)
             if run.warehouse.describe([run.records.ref]):
                 limit_to_own_rows(run, packages)
             log.info("Comparing with %s.", run.target)
-            rehearsal.rehearse(packages, judge)
+            dry_run.rehearse(packages, null_policy)
     except UnhealableError as error:
         if FROM_SOURCE in getattr(error, "__notes__", ()):
             raise
-        rehearsal.add_relaxing_sql(error)
+        dry_run.add_relaxing_sql(error)
         refusals = tuple(_without_values(refusal, error) for refusal in error.refusals)
-    plan = rehearsal.plan
+    plan = dry_run.plan
     return replace(
         Preview(outcome="refused") if refusals else additions(run, packages, plan),
         sql=plan.sql,
         refusals=refusals,
-        notices=rehearsal.notices.waiting,
+        notices=dry_run.notices.waiting,
         estimated_bytes=plan.estimated_bytes,
     )
 
@@ -127,7 +127,7 @@ def _read_source(
     published: PublishedState,
     versions_seen: dict[str, str],
     cleanup: ExitStack,
-) -> tuple[WaitingBatch, NullJudge] | None:
+) -> tuple[WaitingBatch, NullPolicy] | None:
     """``None`` if there is nothing to load. An error that is no verdict on the data gets the note ``FROM_SOURCE``."""
     log.info("Reading the source.")
     try:
@@ -137,10 +137,10 @@ def _read_source(
             raise failed
         if not extracted.batch.loads:
             return None
-        judge = NullJudge(run.policy, extraction.declarations, extracted.batch.declared_late)
+        null_policy = NullPolicy(run.policy, extraction.declarations, extracted.batch.declared_late)
         with working_dir.working_in(run.pipeline, extracted.path):
-            normalize(run.pipeline, judge)
-        return WaitingBatch(extracted.batch, extracted.path, is_resumed=False), judge
+            normalize(run.pipeline, null_policy)
+        return WaitingBatch(extracted.batch, extracted.path, is_resumed=False), null_policy
     except Exception as error:
         failure: BaseException = error
         if unbound := unbound_incremental(error):

@@ -11,11 +11,11 @@ from dlt import Pipeline
 from dlt.extract import DltResource, DltSource
 
 from airflow_dlt_lineage.errors import SetupError
-from airflow_dlt_lineage.loading.offline.connect import named_destination, setting_up
-from airflow_dlt_lineage.loading.preview.api import preview_load
 from airflow_dlt_lineage.loading.setup.destinations import as_destination, with_settings
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.preview import Preview
+from airflow_dlt_lineage.offline.connect import named_destination, setting_up
+from airflow_dlt_lineage.previewing.api import preview_load
 
 
 @contextmanager

@@ -7,20 +7,20 @@ from dlt import Pipeline
 
 from airflow_dlt_lineage.diagnosis import Verdict
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
-from airflow_dlt_lineage.loading.heal.rounds import Repairs
-from airflow_dlt_lineage.loading.offline.waiting_plan import followed_by
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
+from airflow_dlt_lineage.loading.heal.repairs import Repairs
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.loading.preview.rejections import rejections
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.results import Heal
+from airflow_dlt_lineage.offline.rejections import rejections
+from airflow_dlt_lineage.offline.waiting_plan import followed_by
 from airflow_dlt_lineage.runs.notes import Notes
 
 
-class Rehearsal(Repairs):
+class DryRun(Repairs):
     """It always compares the tables. A run that skips that finds the same when its load fails."""
 
     def __init__(self, pipeline: Pipeline, target: Target, policy: HealPolicy, notes: Notes) -> None:
@@ -30,14 +30,14 @@ class Rehearsal(Repairs):
         #: All rounds so far, as one.
         self.plan = Plan()
 
-    def rehearse(self, packages: Sequence[Package], judge: NullJudge) -> None:
+    def rehearse(self, packages: Sequence[Package], null_policy: NullPolicy) -> None:
         """Raises the refusal that the run would end with."""
         self.known_hashes.clear()
-        self.before_load(packages, resumed=False, judge=judge)
+        self.before_load(packages, resumed=False, null_policy=null_policy)
         for package in packages:
             for failure in rejections(self._target.warehouse, package, lambda: self.plan):
                 rounds = len(self.heals)
-                self.after_failure(failure, [package], judge)
+                self.after_failure(failure, [package], null_policy)
                 if len(self.heals) == rounds and failure.diagnosis.verdict is not Verdict.FIXABLE:
                     raise failure.refuse()  # all that it planned was an earlier round's
 

@@ -12,7 +12,7 @@ _AFTER = "schema-heal-after"
 
 
 @dataclass(frozen=True)
-class Rounds:
+class Attempts:
     #: The last resubmission. All before it have failed, or were run again on purpose.
     last: Job | None
     next_id: str
@@ -23,14 +23,14 @@ class Rounds:
         return None if self.last is None or has_failed(self.last) else self.last
 
 
-def find_rounds(launcher: Launcher, stem: str) -> Rounds:
+def find_attempts(launcher: Launcher, stem: str) -> Attempts:
     last = None
     for number in count(1):
         job = launcher.find(job_id := f"{stem}_heal_{number}")
         if job is None:
             break
         last = job
-    return Rounds(last, job_id)
+    return Attempts(last, job_id)
 
 
 def following(failed: Job | None, request: Request) -> Request:

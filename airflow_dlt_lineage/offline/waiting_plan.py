@@ -4,20 +4,22 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
-from airflow_dlt_lineage.loading.heal.rounds import Repairs
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
+from airflow_dlt_lineage.loading.heal.repairs import Repairs
 from airflow_dlt_lineage.loading.packages import Package
-from airflow_dlt_lineage.loading.preview.rejections import rejections
 from airflow_dlt_lineage.loading.target import Target
 from airflow_dlt_lineage.model.plan import Plan
+from airflow_dlt_lineage.offline.rejections import rejections
 
 
-def plan_for(repairs: Repairs, target: Target, packages: Sequence[Package], judge: NullJudge) -> Plan:
+def plan_for(repairs: Repairs, target: Target, packages: Sequence[Package], null_policy: NullPolicy) -> Plan:
     """The heal before the load, then those that the rows in its files call for. ``repairs`` make a dry run."""
-    plan = _stopped_at(partial(repairs.before_load, packages, resumed=True, judge=judge))
+    plan = _stopped_at(partial(repairs.before_load, packages, resumed=True, null_policy=null_policy))
     for package in packages:
         for failure in rejections(target.warehouse, package, lambda: plan) if not plan.refusals else ():  # noqa: B023
-            plan = followed_by(plan, _stopped_at(partial(repairs.after_failure, failure, [package], judge)), target)
+            plan = followed_by(
+                plan, _stopped_at(partial(repairs.after_failure, failure, [package], null_policy)), target
+            )
     return plan
 
 

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from google.api_core.exceptions import Conflict
 
+from airflow_dlt_lineage.bigquery_jobs.attempts import find_attempts, following
+from airflow_dlt_lineage.bigquery_jobs.fingerprint import Work
 from airflow_dlt_lineage.bigquery_jobs.healing import JobHealer, Progress
 from airflow_dlt_lineage.bigquery_jobs.launcher import Job, Launcher, has_failed, was_turned_down
 from airflow_dlt_lineage.bigquery_jobs.request import Request
-from airflow_dlt_lineage.bigquery_jobs.rounds import find_rounds, following
-from airflow_dlt_lineage.bigquery_jobs.sameness import Work
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model import advice
@@ -25,7 +25,7 @@ from airflow_dlt_lineage.model.results import Heal
 from airflow_dlt_lineage.planning.jobs.fields import walk
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.jobs import settings
-from airflow_dlt_lineage.provider.operators.jobs.telling import Teller
+from airflow_dlt_lineage.provider.operators.jobs.reporting import Reporter
 from airflow_dlt_lineage.warehouses.bigquery.jobs import may_have_started
 
 log = logging.getLogger(__name__)
@@ -49,8 +49,8 @@ _AFTER_OTHER_WORK = (
 
 class Try:
     def __init__(self, task: settings.JobTask, context: Mapping[str, Any], *, resumed: bool = False) -> None:
-        self._teller = Teller(task, context, resumed=resumed)
-        self._task, self._context, self._attempt = task, context, self._teller.attempt
+        self._reporter = Reporter(task, context, resumed=resumed)
+        self._task, self._context, self._attempt = task, context, self._reporter.attempt
         self._arguments = {name: deepcopy(getattr(task, name)) for name in _REWRITTEN if hasattr(task, name)}
         started = getattr(context.get("dag_run"), "start_date", None)
         # With force_delete each try drops what earlier ones loaded, so their jobs count no more.
@@ -75,22 +75,22 @@ class Try:
             self._job_id = self._turned_down = None
             try:
                 if answer:
-                    self._teller.decisions.hear(answer)
+                    self._reporter.decisions.hear(answer)
                     answer = None
                 return self.done(execute())
             except UnhealableError as error:
-                self._teller.stop(error)
+                self._reporter.stop(error)
             except Exception as error:
                 if not self.heal():
                     self.stop_if_hopeless_after_the_job(error)
                     raise
 
     def done(self, result: Any) -> Any:
-        if decisions := self._teller.decisions.for_the_history():
+        if decisions := self._reporter.decisions.for_the_history():
             self._healer().decided(self._current().request, decisions)
-        summary = self._teller.summary("healed" if self._teller.heals else "loaded")
+        summary = self._reporter.summary("healed" if self._reporter.heals else "loaded")
         if summary["heals"] or summary["already_applied"]:
-            self._teller.push(summary)
+            self._reporter.push(summary)
         return result
 
     def submit(self, job_id: str, send: Callable[[dict[str, Any], str], Job]) -> Job:
@@ -145,7 +145,7 @@ class Try:
                 "Correct the task's arguments, such as max_id_key, for the next run, and mark this task as success."
             )
             refusal = Refusal(cause, way_out, str(table) if table else None, found.column, code="after_the_job")
-            self._teller.stop(UnhealableError(refusal, trigger=found.message))
+            self._reporter.stop(UnhealableError(refusal, trigger=found.message))
 
     def locate(self) -> None:
         """Tells Google's operator where to look for the job of an earlier try."""
@@ -159,7 +159,7 @@ class Try:
                 return False
             outcome = self._as_decided(lambda healer: healer.after(self._current(), failure))
         except UnhealableError as error:
-            self._teller.stop(error)
+            self._reporter.stop(error)
         if outcome is None:
             return False
         (self._progress, heal), self._resubmitting = outcome, True
@@ -173,7 +173,7 @@ class Try:
         progress = self._current()
         request = progress.request.but(**dict.fromkeys(_SQL))
         job = [self._stem, self._job_id, self._job_location]
-        state = [job, request.configuration, request.project, progress.heals, progress.idle, self._teller.heals]
+        state = [job, request.configuration, request.project, progress.heals, progress.idle, self._reporter.heals]
         self._context["ti"].xcom_push(key=_STATE, value=state)
 
     def restore(self) -> bool:
@@ -182,7 +182,7 @@ class Try:
         state = ti.xcom_pull(task_ids=ti.task_id, key=_STATE, map_indexes=self._attempt.map_index)
         if not state:
             return False
-        job, configuration, project, heals, idle, self._teller.heals = state
+        job, configuration, project, heals, idle, self._reporter.heals = state
         self._stem, self._job_id, self._job_location = job
         self._progress = Progress(Request(configuration, project), heals, idle)
         return True
@@ -201,12 +201,12 @@ class Try:
         return self._progress
 
     def _healer(self) -> JobHealer:
-        decisions = self._teller.decisions
+        decisions = self._reporter.decisions
         return JobHealer(self._launcher(), decisions.policy, self._attempt, decisions.approved_sql)
 
     def _as_decided(self, heal: Callable[[JobHealer], T]) -> T:
         """A remedy holds for one heal. No job is sent between a refusal and its remedy."""
-        decisions, request = self._teller.decisions, self._current().request
+        decisions, request = self._reporter.decisions, self._current().request
         while True:
             healer, decided = self._healer(), decisions.for_the_history()
             healer.decided(request, decided)
@@ -221,17 +221,18 @@ class Try:
 
     def _tell(self, heal: Heal | None, headline: str) -> None:
         if heal:
-            self._teller.describe(heal, headline)
-            self._teller.push(self._teller.summary("healed", is_done=False))
+            self._reporter.describe(heal, headline)
+            self._reporter.push(self._reporter.summary("healed", is_done=False))
 
     def _last_job(self, places: Sequence[tuple[str, str]]) -> tuple[Job | None, str]:
         """With the id of the one to follow it. Each place is the stem of resubmissions, and the first job's id."""
         launcher = self._launcher()
-        rounds = [find_rounds(launcher, stem) for stem, _ in places]
+        attempts = [find_attempts(launcher, stem) for stem, _ in places]
         found = (
-            r.last or (None if self._resubmitting else launcher.find(p[1])) for r, p in zip(rounds, places, strict=True)
+            r.last or (None if self._resubmitting else launcher.find(p[1]))
+            for r, p in zip(attempts, places, strict=True)
         )
-        return next(filter(None, found), None), rounds[0].next_id
+        return next(filter(None, found), None), attempts[0].next_id
 
     def _was_loaded_before_clear(self, job: Job) -> bool:
         return job.labels.get(_OWNER) != self._owner and job.state == "DONE" and not job.error_result

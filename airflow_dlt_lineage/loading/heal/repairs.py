@@ -18,7 +18,7 @@ from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.failures import Failure, refusal_if_permanent
 from airflow_dlt_lineage.loading.heal import dlt_staging, survey
 from airflow_dlt_lineage.loading.heal.checked import CheckedTables
-from airflow_dlt_lineage.loading.heal.nulls import NullJudge
+from airflow_dlt_lineage.loading.heal.nulls import NullPolicy
 from airflow_dlt_lineage.loading.heal.nulls_in_files import broken_not_nulls
 from airflow_dlt_lineage.loading.heal.root_keys import RootKeys
 from airflow_dlt_lineage.loading.heal.unfinished import has_unfinished_heal
@@ -93,14 +93,14 @@ class Repairs:
         table = table_ref(self._target.client, history.TABLE)
         return history.History(self._target.warehouse, table, self._attempt, self._pipeline.pipeline_name, load_id)
 
-    def before_load(self, packages: Sequence[Package], *, resumed: bool, judge: NullJudge | None = None) -> None:
-        """With no ``judge``, a NULL in a column that is no key is left for the load to fail on."""
+    def before_load(self, packages: Sequence[Package], *, resumed: bool, null_policy: NullPolicy | None = None) -> None:
+        """With no ``null_policy``, a NULL in a column that is no key is left for the load to fail on."""
         policy = self._policy
         is_new = resumed or any(p.schema.stored_version_hash not in self.known_hashes for p in packages)
         self.notices.look_at(packages, schema_is_new=is_new)
         chains = [chain for package in packages for chain in package.chains.values()]
         unchecked = self._checked.unchecked(chains)
-        nulls = frozenset(place for package in packages for place in self._nulls_in(package, unchecked, judge))
+        nulls = frozenset(place for package in packages for place in self._nulls_in(package, unchecked, null_policy))
         marks = not self._target.warehouse_class.abilities.transactional_ddl
         doubtful = self._root_keys.doubtful(packages) if policy.preflight else {}
         if (
@@ -121,7 +121,7 @@ class Repairs:
         if not any(isinstance(change, Backfill) for heal in self.heals for change in heal.plan.changes):
             self._root_keys.settle()  # after a backfill the next run reads the history, which may call a table shared
 
-    def after_failure(self, failure: Failure, packages: Sequence[Package], judge: NullJudge) -> None:
+    def after_failure(self, failure: Failure, packages: Sequence[Package], null_policy: NullPolicy) -> None:
         """Returns if the packages are worth loading again."""
         diagnosis = failure.diagnosis
         heals = diagnosis.verdict is Verdict.FIXABLE or diagnosis.kind in _DROPPED
@@ -138,7 +138,7 @@ class Repairs:
         )
         plan = plan_again().plan
         relaxable = packages if diagnosis.kind in _NULLS and not plan.refusals else ()
-        if [package for package in relaxable if self._relax_schema(failure, package, plan, judge)]:
+        if [package for package in relaxable if self._relax_schema(failure, package, plan, null_policy)]:
             plan = plan_again().plan
         heals = heals or any(isinstance(change, Widen | Convert) for change in plan.changes)
         if plan.refusals or (
@@ -154,7 +154,7 @@ class Repairs:
         self._answered.add((diagnosis.kind, failure.table, diagnosis.column))
 
     def add_relaxing_sql(self, error: UnhealableError) -> None:
-        """The judge of NULLs knows no warehouse, so its offer to relax a column comes without SQL."""
+        """``NullPolicy`` knows no warehouse, so its offer to relax a column comes without SQL."""
         from airflow_dlt_lineage.healing.remedy_sql import with_relaxing_sql
 
         def completed(refusal: Refusal) -> Refusal:
@@ -171,21 +171,27 @@ class Repairs:
         changes = (change for heal in self.heals for change in heal.plan.changes)
         filled = frozenset(change.table for change in changes if isinstance(change, Backfill))
         look = partial(survey.survey, self._pipeline, self._target.warehouse, self._policy, packages)
-        return self.healer.patiently(partial(look, filled=filled, **known))
+        return self.healer.with_retries(partial(look, filled=filled, **known))
 
     def _mark(self, package: Package, marks: Collection[Mark]) -> None:
         if marks and not self._read_only:
-            self.healer.patiently(partial(write_marks, self._target.warehouse, package.ref(history.TABLE), marks))
+            self.healer.with_retries(partial(write_marks, self._target.warehouse, package.ref(history.TABLE), marks))
 
-    def _nulls_in(self, package: Package, unchecked: Collection[TableRef], judge: NullJudge | None) -> set[Place]:
+    def _nulls_in(
+        self, package: Package, unchecked: Collection[TableRef], null_policy: NullPolicy | None
+    ) -> set[Place]:
         """Refuses a NULL that the files hold against the schema, or lets the schema allow it and returns its place."""
 
         def may_accept_null_key(chain: Chain) -> bool:
             return chain.root.ref in unchecked or self._checked.has_nullable_key(chain)
 
         broken = list(broken_not_nulls(package, self._policy, may_accept_null_key))
-        known = [pair for pair in judge.let_through(package.schema) if pair[0] in package.with_files] if judge else []
-        broken = [p for p in dict.fromkeys(broken + known) if not (judge and judge.suspects.has_null(*p))]
+        known = (
+            [pair for pair in null_policy.let_through(package.schema) if pair[0] in package.with_files]
+            if null_policy
+            else []
+        )
+        broken = [p for p in dict.fromkeys(broken + known) if not (null_policy and null_policy.suspects.has_null(*p))]
         live = self._target.warehouse.inspect(package.ref(table) for table, _ in broken) if broken else {}
         relaxed = set()
         for table, name in broken:
@@ -196,12 +202,12 @@ class Repairs:
                 continue
             if roles := schemas.roles_of(package.schema, package.schema.tables[table]["columns"][name]):
                 raise UnhealableError(null_key_refusal(str(ref), name, roles, package.schema.tables[table]["columns"]))
-            if judge and (table, name) in judge.to_relax(package.schema, [table], [table], name, None):
+            if null_policy and (table, name) in null_policy.to_relax(package.schema, [table], [table], name, None):
                 relaxed.add((table, name))
         package.edit_schema(partial(schemas.make_nullable, columns=relaxed))
         return {(package.ref(table), name.casefold()) for table, name in relaxed}
 
-    def _relax_schema(self, failure: Failure, package: Package, plan: Plan, judge: NullJudge) -> bool:
+    def _relax_schema(self, failure: Failure, package: Package, plan: Plan, null_policy: NullPolicy) -> bool:
         """Make dlt's schema allow NULL where the resource now does, unless the tables alone explain the error."""
         loading = [name for names in package.tables.values() for name in names]
         suspects = (
@@ -214,7 +220,9 @@ class Repairs:
         relaxing = (change for change in plan.changes if isinstance(change, DropNotNull | AddColumn))
         if any(change.table.name in refs and change.column.casefold() == column for change in relaxing):
             return False
-        columns = judge.to_relax(package.schema, loading, suspects, failure.diagnosis.column, failure.diagnosis.message)
+        columns = null_policy.to_relax(
+            package.schema, loading, suspects, failure.diagnosis.column, failure.diagnosis.message
+        )
         package.edit_schema(lambda schema: schemas.make_nullable(schema, columns))
         return bool(columns)
 
@@ -233,7 +241,7 @@ class Repairs:
                 trigger=trigger,
                 approved_sql=self._approved_sql,
                 earlier_heals=len(self.heals),
-                check_turn=self._check_lease,
+                check_lease=self._check_lease,
             )
         except Exception as error:
             if refusal := refusal_if_permanent(error, plan.sql):

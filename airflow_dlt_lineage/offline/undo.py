@@ -10,8 +10,7 @@ from airflow_dlt_lineage.errors import SetupError, UnhealableError
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import internals
-from airflow_dlt_lineage.loading.heal.rounds import Repairs
-from airflow_dlt_lineage.loading.offline.dataset import Dataset
+from airflow_dlt_lineage.loading.heal.repairs import Repairs
 from airflow_dlt_lineage.loading.publish import state as new_state
 from airflow_dlt_lineage.loading.restore.state import PublishedState, read_state, restore_state
 from airflow_dlt_lineage.loading.restore.stored_schemas import restore_schemas
@@ -21,6 +20,7 @@ from airflow_dlt_lineage.loading.worker_folder import WorkerFolder
 from airflow_dlt_lineage.model.attempt import Attempt, Decision
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.offline.dataset import Dataset
 from airflow_dlt_lineage.runs.lease import Lease
 from airflow_dlt_lineage.runs.load_rows import LoadRows
 from airflow_dlt_lineage.runs.records import select
