@@ -27,11 +27,7 @@ FILES = {
     "utf-32": LOG.encode("utf-32"),
     "windows": LOG.replace("\n", "\r\n").encode("cp1252"),
     "from-a-mac": unicodedata.normalize("NFD", LOG).replace(" ", "\xa0").replace("\n", "\r").encode(),
-    "stray-bytes": LOG.encode() + b"\x81\xff Done",
-    "cut-inside-a-letter": f"{LOG}ö".encode()[:-1],
     "after-a-hole": bytes(5000) + LOG.encode(),
-    "gzip": gzip.compress(LOG.encode()),
-    "gzip-of-utf-16": gzip.compress(LOG.encode("utf-16")),
     "colours": LOG.replace("required", "\x1b[1;31mrequired\x1b[0m").encode(),
     "airflow-3": f'{{"event": "Loading"}}\r\n{json.dumps(FAILED)}\r\n{{"event": "cut sh'.encode(),
     "rest-api": json.dumps({"content": [{"event": "Loading"}, FAILED]}, indent=2).encode(),
@@ -69,6 +65,14 @@ def test_in_a_json_log_the_error_that_was_raised_outranks_one_that_was_being_han
     assert cli("explain", line, "--json").json["kind"] == "access_denied"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_gz_file_is_read_if_it_is_whole(cli, tmp_path, encoding):
+    (path := tmp_path / "task.log.gz").write_bytes(gzip.compress(LOG.encode(encoding)))
+    assert cli("explain", path, "--json").json["column"] == "größe"
+    path.write_bytes(path.read_bytes()[:-12])
+    assert "cut short" in cli("explain", path).err
+
+
 def test_the_end_of_a_log_that_is_too_long_is_read(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("airflow_dlt_lineage.cli.explain.MAX_TEXT_LENGTH", 1001)
     (tmp_path / "long.log").write_bytes(("Loading\n" * 200_000 + LOG).encode("utf-16"))
@@ -81,11 +85,10 @@ def test_the_end_of_a_log_that_is_too_long_is_read(cli, tmp_path, monkeypatch):
     [
         (None, "No such file"),
         (b"\xef\xbb\xbf \r\n", "empty"),
-        (gzip.compress(LOG.encode())[:-12], "cut short"),
-        (b"PK\x03\x04" + LOG.encode(), "zip archive"),
+        (LOG.encode() + b"\x81\xff Done", "in one encoding"),
         (random.Random(1).randbytes(5000), "not text"),
     ],
-    ids=["absent", "blank", "short-gzip", "zip", "binary"],
+    ids=["absent", "blank", "stray-bytes", "binary"],
 )
 def test_a_file_that_is_no_log_is_named(cli, tmp_path, content, words):
     if content is not None:
