@@ -37,8 +37,8 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
         "fetch": partial(store.fetch, "large", target),
     }
     copy, save, fetch = effort.interleave({name: partial(timed, side) for name, side in sides.items()}, 15).values()
-    yield compared("Storing a 1 GB package", "plain copy", save, copy, None)
-    yield compared("Fetching it", "plain copy", fetch, copy, None)
+    yield compared("Storing a 1 GB package", "plain copy", save, copy, 2)
+    yield compared("Fetching it", "plain copy", fetch, copy, 2)
     less, more = ({"KiB": [peak_memory(partial(there_and_back, worker))["KiB"]]} for worker in (small, large))
     require(sum(path.stat().st_size for path in (target / "package").iterdir()) == 10**9, "all of the package back")
     yield compared("Memory for both", "100 MB", more, less, FLAT, "KiB")
