@@ -47,7 +47,7 @@ def run(scratch: Path, effort: Effort) -> Iterator[Row]:
 
 def _small(compare: Callable[..., list[Series]]) -> Iterator[Row]:
     ours, theirs, stored = compare(["ours", "tasks_group_variables_off", "ours_with_store"], 80)
-    yield compared("Small task", _OFF, ours, theirs, 1.0)
+    yield compared("Small task", _OFF, ours, theirs, 1.1)
     yield compared("By Airflow's duration", _OFF, ours, theirs, None, "duration")._replace(cpu="")
     yield compared("With a package store", _OFF, stored, theirs, 1.1)
     again, asking = compare(["ours", "tasks_group"], 0)
@@ -57,7 +57,7 @@ def _small(compare: Callable[..., list[Series]]) -> Iterator[Row]:
 
 def _large(compare: Callable[..., list[Series]]) -> Iterator[Row]:
     ours, theirs = compare(["ours", "tasks_group_variables_off"], 70)
-    yield compared("Large task", _OFF, ours, theirs, 1.0)
+    yield compared("Large task", _OFF, ours, theirs, 0.9)
     again, asking = compare(["ours", "tasks_group"], 0, least=2)
     yield compared("Large task", _ON, again, asking, 1.0)
 

@@ -102,6 +102,9 @@ def objection(record):
     parameter = types.AnalyzerOptions.QueryParameter
     options = types.AnalyzerOptions(
         language_options=language,
+        system_variables=[
+            types.AnalyzerOptions.SystemVariable(name_path=["row_count"], type=type_of({"type": "INT64"}))
+        ],
         query_parameters=[parameter(name=name, type=type_of(kind)) for name, kind in record["parameters"].items()],
     )
     try:

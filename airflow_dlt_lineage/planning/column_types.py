@@ -115,7 +115,7 @@ def _refusal(ref: TableRef, column: WantedColumn, found: LiveColumn, code: str, 
         code=code,
         remedies=[
             *ways,
-            remedies.declare(f"In the source, declare `{found.name}` as {found.type.sql}", found.type, column.type),
+            advice.set_aside(f"In the source, declare `{found.name}` as {found.type.sql}"),
             advice.refresh(),
         ],
     )

@@ -62,15 +62,6 @@ def rename(policy: HealPolicy, table: TableRef, old: str, new: str) -> Remedy:
     return advice.setting("rename", f"copy `{old}` into `{new}`, if it was renamed", rename_columns=columns)
 
 
-def declare(first: str, old: DataType, new: DataType) -> Remedy:
-    """``first`` declares ``old`` for a source that brings ``new``. Nothing checks Arrow data or decimals against it."""
-    remedy = advice.set_aside(first)
-    if old.family == "text" or (old.family == new.family and not old.rounds(new)):
-        return remedy
-    rounded = f"the digits of new values that {old.sql} cannot hold, which may be rounded with no error"
-    return replace(remedy, loses=f"{rounded}, and {remedy.loses}")
-
-
 def protected_refusal(policy: HealPolicy, table: TableRef, column: str, what: str, *above: str) -> Refusal:
     """``above`` are the records that the column is in."""
     return Refusal(
@@ -101,5 +92,5 @@ def lossy_refusal(table: TableRef, column: str, old: DataType, new: DataType, lo
         str(table),
         column,
         code="lossy",
-        remedies=[declare(f"Declare a type that holds them, such as {old.sql}", old, new), advice.refresh()],
+        remedies=[advice.set_aside(f"Declare a type that holds them, such as {old.sql}"), advice.refresh()],
     )
