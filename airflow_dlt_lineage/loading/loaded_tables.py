@@ -29,16 +29,17 @@ def loaded_tables(pipeline: Any, run: HealRun) -> list[LoadedTable]:
     names: dict[str, Any] = {}
     written = {table.table.casefold() for table in run.summary if table.action != "none"}
     idle = {table.table.casefold() for table in run.summary} - written
-    if not packages.keys() >= set(run.load_ids):
+    if not packages.keys() >= {*run.load_ids, *run.earlier_load_ids}:
         names = {t["name"]: s for s in pipeline.schemas.values() for t in s.data_tables(seen_data_only=True)}
-        names = {name: schema for name, schema in names.items() if not run.summary or _root(schema, name) in written}
+        is_known = run.summary and not run.earlier_load_ids
+        names = {name: schema for name, schema in names.items() if not is_known or _root(schema, name) in written}
     for package in packages.values():
         loaded = {job.job_file_info.table_name for job in package.jobs["completed_jobs"]}
         names |= {t["name"]: package.schema for t in package.schema.data_tables() if t["name"] in loaded}
     rows = Counter[str]()
     for name, count in _counts(pipeline, set(packages)):
         rows[name] += count
-    kept = {name: schema for name, schema in names.items() if run.earlier_loads or _root(schema, name) not in idle}
+    kept = {name: schema for name, schema in names.items() if run.earlier_load_ids or _root(schema, name) not in idle}
     return [_describe(schema, name, rows.get(name)) for name, schema in sorted(kept.items())]
 
 

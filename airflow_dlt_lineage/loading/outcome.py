@@ -23,6 +23,7 @@ class Outcome:
         self._records: list[RunRecord] = []
         self._without_rows: list[TableSummary] = []
         self._earlier_loads: list[Any] = []
+        self._earlier_load_ids: set[str] = set()
         self._bytes_billed = 0
 
     @property
@@ -34,8 +35,9 @@ class Outcome:
         if is_ours:
             self._info = published.load_info
             self._records += published.records
-        elif published.load_info:
-            self._earlier_loads.append(published.load_info)
+        else:
+            self._earlier_loads += filter(None, [published.load_info])
+            self._earlier_load_ids |= {record.load_id for record in published.records if record.load_id}
 
     def add_earlier(self, records: Sequence[RunRecord]) -> None:
         """What another try has published for this run."""
@@ -68,6 +70,7 @@ class Outcome:
             tuple(self._earlier_loads),
             repairs.notices.told,
             summary=(*tables.values(), *self._without_rows),
+            earlier_load_ids=tuple(sorted(self._earlier_load_ids)),
             bytes_billed=self._bytes_billed,
         )
 

@@ -101,6 +101,8 @@ class HealRun:
     #: Drift that did not stop the load. Each is told by one run only.
     notices: tuple[Notice, ...] = ()
     summary: tuple[TableSummary, ...] = ()
+    #: The ids of the loads that it finished for other runs. ``earlier_loads`` lacks one that was staged already.
+    earlier_load_ids: tuple[str, ...] = ()
     #: The ids of other runs whose batches are refused and go on waiting.
     still_waiting: tuple[str, ...] = ()
     #: On BigQuery, for the publishes.

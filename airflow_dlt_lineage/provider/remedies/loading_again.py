@@ -46,7 +46,7 @@ def load_again(
         notices, refused = (*notices, *run.notices), None
         if not (source.is_held_back and source.was_asked):
             return replace(run, notices=notices)
-        if remedies.is_by_conf and (run.earlier_loads or run.load_ids):
+        if remedies.is_by_conf and (run.earlier_loads or run.earlier_load_ids or run.load_ids):
             # Such a run is triggered to put the batch right. A source with no cursor would send the same rows again.
             decisions.remark(_NOT_EXTRACTED)
             return replace(run, notices=notices)
