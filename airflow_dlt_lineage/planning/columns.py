@@ -41,10 +41,11 @@ def column_findings(
             wanted_as[found.name] = column
         elif Role.ROOT_KEY in column.roles:
             continue
-        elif chain.autodetected:
-            yield from _detected(situation, policy, chain, table, live, column, is_given=column.name in given)
         elif column.name in given:
             yield AddColumn(live.ref, column.name, column.type.sql)
+        elif chain.autodetected:  # the publish adds it, with the type that the warehouse has found in the stage
+            if live.ref == table.ref:
+                yield from filter(None, [_missing_key(situation, policy, chain, table, column, dropped=False)])
         else:
             yield from _missing(situation, policy, chain, table, live, column, dropped=column.name in known)
     for found in live.columns:
@@ -158,26 +159,6 @@ def _missing_key(
         code="new_key",
         remedies=[*ways_to_a_key(situation, policy, chain, table, column), *undo, advice.refresh()],
     )
-
-
-def _detected(
-    situation: Situation,
-    policy: HealPolicy,
-    chain: Chain,
-    table: WantedTable,
-    live: LiveTable,
-    column: WantedColumn,
-    *,
-    is_given: bool,
-) -> Iterator[Finding]:
-    """The warehouse adds a column to the table that a file is loaded into, not to the one it is merged into."""
-    if live.ref != table.ref:
-        return
-    detected = situation.detected.get((table.ref, column.name.casefold()))
-    if not is_given and (refusal := _missing_key(situation, policy, chain, table, column, dropped=False)):
-        yield refusal
-    elif is_given or (table.staging and detected):
-        yield AddColumn(live.ref, column.name, (detected or column.type).sql)
 
 
 def _required(

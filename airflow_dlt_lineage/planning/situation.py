@@ -37,8 +37,6 @@ class Situation:
     obstacles: Obstacles = field(default_factory=dict)
     #: The name of another source whose key a column is.
     keys_of_others: Mapping[Place, str] = field(default_factory=dict)
-    #: The types that the warehouse chooses for new columns of autodetected tables.
-    detected: Mapping[Place, DataType] = field(default_factory=dict)
     nulls_in_files: frozenset[Place] = frozenset()
     #: Of the names that one rename gives and another takes, those that the load has values for.
     arriving: frozenset[Place] = frozenset()

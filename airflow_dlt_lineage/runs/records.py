@@ -48,7 +48,7 @@ def standing_refusals(warehouse: Warehouse, table: str, condition: str = "1 = 1"
         warehouse,
         f"{table} AS r WHERE {condition} AND r.{quote('event')} = '{Event.REFUSED}' AND ("
         f"({batch_id} IS NULL AND NOT {later(ends, 'dag_id', 'task_id')}) OR "
-        f"({batch_id} IS NOT NULL AND NOT {later((Event.PUBLISHED, Event.SET_ASIDE, Event.REFUSED), 'batch_id')}))",
+        f"({batch_id} IS NOT NULL AND NOT {later((*WITH_ROWS, Event.SET_ASIDE, Event.REFUSED), 'batch_id')}))",
     )
 
 

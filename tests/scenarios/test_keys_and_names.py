@@ -228,5 +228,5 @@ def test_a_new_column_under_autodetect_reaches_the_merged_table_before_the_merge
     from dlt.destinations.adapters import bigquery_adapter
 
     site.heal(bigquery_adapter(orders([{"id": 1}]), autodetect_schema=True))
-    [heal] = site.heal(bigquery_adapter(orders([{"id": 2, "day": "2026-03-01"}]), autodetect_schema=True)).heals
-    assert (heal.trigger, values(site, "day")) == (None, [(1, None), (2, date(2026, 3, 1))])
+    site.heal(bigquery_adapter(orders([{"id": 2, "day": "2026-03-01"}]), autodetect_schema=True))
+    assert values(site, "day") == [(1, None), (2, date(2026, 3, 1))]
