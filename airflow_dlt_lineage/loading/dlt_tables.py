@@ -66,7 +66,7 @@ class DltTables:
         return f"SELECT {self.column('load_id')} FROM {loads} WHERE {self.column('status')} = 0"
 
     @property
-    def _ours(self) -> str:
+    def is_ours(self) -> str:
         return f"{self.column('schema_name')} = {self._warehouse.literal(self.client.schema.name)}"
 
     def _values(self, sql: str) -> list[Any]:
@@ -87,11 +87,11 @@ class DltTables:
         table, version, when = self._warehouse.table, self.column("version_hash"), self.column("inserted_at")
         loaded = (
             f"SELECT {self.column('schema_version_hash')} AS h, MAX({when}) AS latest "
-            f"FROM {table(self.loads)} WHERE {self._ours} GROUP BY {self.column('schema_version_hash')}"
+            f"FROM {table(self.loads)} WHERE {self.is_ours} GROUP BY {self.column('schema_version_hash')}"
         )
         return self._values(
             f"SELECT v.{version} FROM {table(self.versions)} AS v LEFT JOIN ({loaded}) AS l ON l.h = v.{version} "
-            f"WHERE {self._ours} ORDER BY CASE WHEN l.latest IS NULL THEN 1 ELSE 0 END, l.latest DESC, v.{when} DESC"
+            f"WHERE {self.is_ours} ORDER BY CASE WHEN l.latest IS NULL THEN 1 ELSE 0 END, l.latest DESC, v.{when} DESC"
         )
 
     def hash_that_last_wrote(self, chain: Chain) -> str | None:
@@ -109,7 +109,7 @@ class DltTables:
         if not self.exists:
             return []
         name, version, when = map(self.column, ("schema_name", "version_hash", "inserted_at"))
-        sql = f"SELECT {name}, {version}, {when} FROM {self._warehouse.table(self.versions)} WHERE NOT ({self._ours})"
+        sql = f"SELECT {name}, {version}, {when} FROM {self._warehouse.table(self.versions)} WHERE NOT ({self.is_ours})"
         latest = {row[0]: row[1] for row in self._warehouse.query(f"{sql} ORDER BY 3")}
         return [schema for version_hash in latest.values() if (schema := self.schema(version_hash))]
 

@@ -73,6 +73,8 @@ class Package:
         self.truncated = _chains_of(state.get("truncated_tables", []), roots)
         #: Roots from which a replace or a refresh removes only some rows, with the tables to remove them from.
         self.emptied_in_part: dict[str, list[dict[str, Any]]] = {}
+        #: Those of them that lose no row at all.
+        self.not_emptied: set[str] = set()
 
     @cached_property
     def client(self) -> Any:

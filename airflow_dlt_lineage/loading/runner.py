@@ -1,7 +1,7 @@
 """One run, from its lease to its end: deal with the batches that wait, then extract, normalize, stage and publish."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -170,7 +170,7 @@ class Runner:
         self._has_extracted, self._current = True, None
         extracted = self._extract_batch(in_the_way)
         new = WaitingBatch(extracted.batch, extracted.path, is_resumed=False)
-        self._hold_back_failed(new, extracted.errors)
+        self._hold_back_failed(new, extracted)
         self._hold_back_shared_cursors(new)
         is_kept = bool(new.batch.loads) and not all(r.can_read_again for r in new.batch.resources)
         if is_kept or (new.batch.loads and new.batch.resources and not in_the_way):
@@ -226,8 +226,8 @@ class Runner:
         run.repairs.notices.healed(rerun.notices, extracted.batch.id)
         return extracted
 
-    def _hold_back_failed(self, new: WaitingBatch, errors: Mapping[str, Exception]) -> None:
-        for keys, error in held_back.failed_resources(self._run, new.batch, errors):
+    def _hold_back_failed(self, new: WaitingBatch, extracted: Extracted) -> None:
+        for keys, error in held_back.failed_resources(self._run, new.batch, extracted.errors, extracted.tables):
             log.warning("Extracting %s failed, so the other resources go on without it.", ", ".join(sorted(keys)))
             self._hold_back(new, keys, error)
 

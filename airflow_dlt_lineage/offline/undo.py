@@ -59,9 +59,11 @@ def undo_run(dataset: Dataset, which: Attempt, *, is_confirmed: bool) -> Undo:
         undo = Undo(
             list(dict.fromkeys(record.run_id or f"load {record.load_id}" for record in records)),
             {name: found.count() for name, found in rows.items()},
-            {str(record.resource): record.cursor_from for record in starts.values()},
+            {str(record.resource): _start_of(record) for record in starts.values()},
             sorted({r.table_name for r in records if r.table_name and r.write_disposition != "append"}),
-            sorted({str(record.table_name) for record in appended if record.reads == "all"}),
+            sorted(
+                {str(record.table_name) for record in appended if record.reads == "all" and not record.has_moved_state}
+            ),
             [sql for found in rows.values() for sql in found.delete_sql()] + list(_rejected_rows_sql(run, records)),
         )
         if is_confirmed:
@@ -197,8 +199,12 @@ def _loads(records: Sequence[RunRecord]) -> list[RunRecord]:
     return [record for record in still_standing(records) if record.event in WITH_ROWS and record.load_id]
 
 
+def _start_of(record: RunRecord) -> str | None:
+    return record.cursor_from or ("where that run began" if any(record.parts_before.values()) else None)
+
+
 def _has_cursor(record: RunRecord) -> bool:
-    return record.reads == "cursor" and record.write_disposition != "replace"
+    return record.state_before is not None and record.write_disposition != "replace"
 
 
 def _refused(cause: str) -> UnhealableError:

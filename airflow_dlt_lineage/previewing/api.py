@@ -133,7 +133,7 @@ def _read_source(
     try:
         rerun = Rerun(run, (), published.parts, bool(extraction.refresh))
         extracted = extract_batch(run, extraction, rerun, published, versions_seen, lambda source: set(), cleanup)
-        for _, failed in failed_resources(run, extracted.batch, extracted.errors):
+        for _, failed in failed_resources(run, extracted.batch, extracted.errors, extracted.tables):
             raise failed
         if not extracted.batch.loads:
             return None

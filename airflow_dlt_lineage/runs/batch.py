@@ -57,7 +57,7 @@ class Resource:
     write: str = "append"
     #: The parts of the state that hold its cursor: its own, and those of the resources that feed it.
     cursor_parts: list[str] = field(default_factory=list)
-    #: Parts that changed and belong to no one resource.
+    #: Parts that belong to no one resource: those of its source, and any other that changed.
     shared_parts: list[str] = field(default_factory=list)
     #: It reads the run's interval or was given the run's date, so a later interval has newer rows.
     is_dated: bool = False

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.runs import run_record
 from airflow_dlt_lineage.runs.backends.base import Backend
-from airflow_dlt_lineage.runs.batch import Batch
+from airflow_dlt_lineage.runs.batch import Batch, Resource
 from airflow_dlt_lineage.runs.head import Head
 from airflow_dlt_lineage.runs.run_record import COLUMNS, WITH_ROWS, Event, RunRecord
 from airflow_dlt_lineage.runs.store import DamagedError
@@ -131,6 +131,13 @@ class Records:
             f"{quote('event')} {self.warehouse.among([*WITH_ROWS, Event.WRITTEN])} AND {quote('load_id')} IS NOT NULL"
         )
         return f"SELECT {quote('load_id')} FROM {self.table} WHERE {' AND '.join([*ofs, published, *conditions])}"
+
+    def tables_of(self, resource: Resource) -> list[str]:
+        """Those that it has ever been published into."""
+        name = self.warehouse.quote("table_name")
+        own = f"{self.ours} AND {self.equals('source', resource.source)} AND {self.equals('resource', resource.name)}"
+        sql = f"SELECT DISTINCT {name} FROM {self.table} WHERE {own} AND {name} IS NOT NULL"
+        return [table for (table,) in self.warehouse.query(sql)] if self.warehouse.describe([self.ref]) else []
 
     def writers(self, table_names: Collection[str]) -> dict[str, set[tuple[str, str]]]:
         """By root table, the pipeline and the tenant of everyone else who has published into it."""

@@ -52,6 +52,8 @@ class Layout:
     nested: list[list[str]]
     #: Why the row must not be replayed.
     obstacle: str | None
+    #: The column and the direction by which a merge chooses among one load's rows of a key.
+    dedup_sort: list[str] | None = None
 
     @property
     def updates(self) -> bool:

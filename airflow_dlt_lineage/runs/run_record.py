@@ -96,6 +96,11 @@ class RunRecord:
         """The parts of the state that hold the resource's cursor, as its extraction found them."""
         return dict(json.loads(self.state_before or "{}"))
 
+    @property
+    def has_moved_state(self) -> bool:
+        before = {part: value for part, value in self.parts_before.items() if value is not None}
+        return self.state_before is not None and not self.left_state(before)
+
     def is_about(self, resource: Resource) -> bool:
         """Earlier releases recorded a load's source, or only its id."""
         return bool(self.load_id) and self.source in (None, resource.source) and self.resource in (None, resource.name)
@@ -117,10 +122,12 @@ def about_resource(resource: Resource, start: StateParts, after: StateParts) -> 
     """The columns that are the same for each of its tables."""
     values = {"source": resource.source, "resource": resource.name, "reads": resource.reads}
     values |= {name: getattr(resource, name) for name in ("cursor_column", "cursor_from", "cursor_to")}
-    if resource.reads != "cursor":
+    # With no cursor of its own, it may keep one in its source's state.
+    of_source = [part for part in resource.shared_parts if part.startswith(f"{resource.source}/:")]
+    if not (parts := {"cursor": resource.cursor_parts, "all": of_source}.get(resource.reads)):
         return values
-    before = json.dumps({part: start.get(part) for part in resource.cursor_parts})
-    return values | {"state_before": before, "state_after": state_digest(after, resource.cursor_parts)}
+    before = json.dumps({part: start.get(part) for part in parts})
+    return values | {"state_before": before, "state_after": state_digest(after, parts)}
 
 
 def still_standing(records: Sequence[RunRecord]) -> list[RunRecord]:

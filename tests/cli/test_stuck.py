@@ -150,17 +150,11 @@ def test_a_saved_plan_is_refused_once_a_table_has_changed(site, on_site, tmp_pat
 
 
 @only("postgres")
-def test_a_need_that_shows_only_in_the_load_waits_for_a_second_plan(site, on_site, tmp_path):
+def test_a_need_that_only_the_waiting_rows_show_is_in_the_plan(site, on_site, tmp_path):
     stick(site, shop(orders([1])), shop([{**orders([2])[0], "label": None}], "append", root_key=True))
     site.sql('ALTER TABLE {orders} ALTER COLUMN "label" SET NOT NULL')
     saved = tmp_path / "plan.json"
-    assert "DROP NOT NULL" not in on_site("plan", "--out", saved).out
 
-    first = on_site("apply", "--plan", saved)
-
-    assert first.code == 3
-    assert "saved plan does not hold" in first.err
-    assert site.columns("orders")["label"] is False
     assert "DROP NOT NULL" in on_site("plan", "--out", saved).out
     assert on_site("apply", "--plan", saved).code == 0
     assert site.counts(*TABLES) == [2, 4, 8, 16]

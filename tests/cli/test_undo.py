@@ -5,7 +5,7 @@ import json
 import pytest
 
 from airflow_dlt_lineage.cli import main
-from tests.scenarios.test_reruns import WRONG, by_cursor, by_interval, queue, refusal
+from tests.scenarios.test_reruns import WRONG, by_cursor, by_interval, by_source_state, queue, refusal
 from tests.support.sites import make_destination, only
 from tests.support.tasks import Task, stored
 
@@ -86,6 +86,16 @@ def test_undo_is_for_one_tenant(site, task, command):
     assert "--tenant with one of: north, south" in command("undo", "--run-id", "monday", "--yes")[1]
     command("undo", "--run-id", "monday", "--tenant", "south", "--yes")
     assert stored(site) == "1a"
+
+
+@only("duckdb")
+def test_undo_puts_the_sources_state_back(site, task, command):
+    task("monday", by_source_state(1))
+    task("tuesday", by_source_state(2))
+    command("undo", "--run-id", "tuesday", "--yes")
+    assert stored(site) == "1a"
+    task("wednesday", by_source_state(3))
+    assert stored(site) == "1a 2a 3a"
 
 
 def test_status_exits_1_for_as_long_as_a_pipeline_is_blocked(task, command):

@@ -76,6 +76,18 @@ def test_the_remedy_keeps_a_bad_row_whole_and_a_replay_loads_it_once(site, repla
 
 
 @only("duckdb")
+def test_a_replay_chooses_among_one_loads_versions_by_dedup_sort(site, replay):
+    def versions(rows, scale):
+        data = priced([{"id": i, "n": n, "v": value} for i, n, value in rows], scale, **MERGE)
+        return data.apply_hints(columns={"n": {"dedup_sort": "desc"}})
+
+    site.heal(versions([(1, 1, GOOD), (1, 2, BAD), (2, 1, BAD), (2, 2, BAD), (3, 1, BAD), (3, 2, GOOD)], 2), KEEP)
+    site.heal(versions([(4, 2, GOOD)], 3))
+    replay()
+    assert column(site, "n") == [2, 2, 2, 2]
+
+
+@only("duckdb")
 def test_a_replay_never_goes_over_a_newer_version(site, replay):
     site.heal(priced([order(1, BAD), order(2, BAD)], **MERGE), KEEP)
     site.heal(priced([order(2, Decimal("2.256"))], **MERGE), KEEP)

@@ -151,3 +151,58 @@ def test_resources_still_run_in_parallel(site, task):
     with pytest.raises(PipelineStepFailed, match="is down"):
         task("1", resources)
     assert (ids(site, "good"), site.columns("bad")) == ([[1, 2]], {})
+
+
+def _failing(rows, fails):
+    def read():
+        if fails:
+            raise ConnectionError("the API is down")
+        yield from rows() if callable(rows) else rows
+
+    return read
+
+
+@only("duckdb")
+def test_the_retry_of_a_refresh_of_the_source_keeps_the_tables_that_had_loaded(site, task, night):
+    task("1", night(1))
+    with pytest.raises(PipelineStepFailed):
+        task("2", night(2, error=ConnectionError("the API is down")), refresh="drop_sources")
+    task("2", night(2), refresh="drop_sources", retry=True)
+    assert ids(site) == [[1, 2], [2]]
+
+
+@only("duckdb")
+@pytest.mark.parametrize("has_run", [True, False])
+def test_two_resources_that_replace_a_table_named_by_its_rows_both_end_up_there(site, task, has_run):
+    def data(first, *, fails=False):
+        hints = {"table_name": lambda row: "shared", "write_disposition": "replace"}
+        rows = {"a": _failing([{"id": first}], False), "b": _failing([{"id": first + 1}], fails)}
+        return [dlt.resource(read, name=name, **hints) for name, read in rows.items()]
+
+    if has_run:
+        task("1", data(1))
+    with pytest.raises(PipelineStepFailed):
+        task("2", data(3, fails=True))
+    assert ids(site, "shared") == [[1, 2] if has_run else [3]]
+    task("2", data(3), retry=True)
+    assert ids(site, "shared") == [[3, 4]]
+
+
+@only("duckdb")
+def test_a_resource_that_reads_the_sources_state_waits_for_the_one_that_moves_it(site, task):
+    def data(upto, *, fails=False):
+        def new_rows():
+            return [{"id": i} for i in range(dlt.current.source_state().get("last", 0) + 1, upto + 1)]
+
+        def move():
+            dlt.current.source_state()["last"] = upto
+            return [{"id": upto}]
+
+        resources = [dlt.resource(_failing(new_rows, False), name="a"), dlt.resource(_failing(move, fails), name="b")]
+        return dlt.source(lambda: resources, name="shop")()
+
+    task("1", data(1))
+    with pytest.raises(PipelineStepFailed):
+        task("2", data(2, fails=True))
+    task("3", data(3))
+    assert ids(site, "a") == [[1, 2, 3]]

@@ -236,3 +236,50 @@ def test_a_task_cannot_set_aside_the_batch_of_a_sibling_that_has_approvers(site,
     run = Task(site, "sibling")("tuesday", queue(7, name="other"), on_pending="set_aside")
     task("tuesday", queue(), policy=HealPolicy(convert_columns=["events.id"]), who={"limits": limits})
     assert (stored(site), run.still_waiting) == ("1a 2a", ("tuesday",))
+
+
+@only("duckdb")
+@pytest.mark.parametrize("then", ["the other has loaded", "the other is not selected"])
+def test_a_rerun_leaves_the_rows_of_another_resource_in_the_same_table(site, task, then):
+    def both(first, second):
+        return source(
+            *(events(rows, "cursor", name=n, table_name="events") for n, rows in (("a", first), ("b", second)))
+        )
+
+    task("monday", both([1], [5]))
+    again = both([1], [5]).with_resources("a")
+    if then == "the other has loaded":
+        task("tuesday", both([1], [5, 6]))
+        again = both([1], [5, 6])
+    before = stored(site)
+    run = task("monday", again, policy=HealPolicy(on_rerun="replace"))
+    assert (stored(site), run.notices[0].kind) == (before, "not_reloaded")
+
+
+def by_source_state(upto):
+    def read():
+        state = dlt.current.source_state()
+        yield [{"id": i, "note": "a", "tags": ["a"]} for i in range(state.get("last", 0) + 1, upto + 1)]
+        state["last"] = upto
+
+    return source(dlt.resource(read, name="events"))
+
+
+@only("duckdb")
+def test_rows_behind_a_position_in_the_sources_state_are_never_replaced(site, task):
+    task("monday", by_source_state(1))
+    assert refusal(task, "monday", by_source_state(2), policy=HealPolicy(on_rerun="replace"))[1] == [
+        "by_hand",
+        "add_rows",
+    ]
+    task("monday", by_source_state(2), policy=HealPolicy(on_rerun="append"))
+    assert stored(site) == "1a 2a"
+
+
+@pytest.mark.parametrize("write", ["delete-insert", "replace"])
+def test_a_batch_that_waited_does_not_undo_a_later_load_of_plain_dlt(site, task, write):
+    with publish_fails():
+        task("monday", queue((1, 1, "old"), (2, 1, "old"), write=write))
+    site.plain(queue((1, 2, "new"), write=write), worker="second")
+    task("monday", queue((1, 2, "new"), (2, 1, "old"), write=write), retry=True)
+    assert stored(site) == "1new 2old"

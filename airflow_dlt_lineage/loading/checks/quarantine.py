@@ -188,6 +188,7 @@ def _digest(tables: dict[WantedTable, list[_Row]]) -> str:
 
 def _layout(write: TableWrite, code: str) -> Layout:
     chain, hints = write.chain, write.package.schema.tables[write.root]
+    fold = write.package.client.capabilities.casefold_identifier
     obstacles = {
         "the source gives it again once its time has come": code == "future_cursor",
         "a later load may have deleted its key (hard_delete)": chain.write.merges
@@ -203,4 +204,5 @@ def _layout(write: TableWrite, code: str) -> Layout:
         chain.load_id_column,
         [[t.ref.name, t.parent.name, str(t.name_of(Role.PARENT_KEY))] for t in chain.nested if t.parent],
         next((text for text, holds in obstacles.items() if holds), None),
+        next(([fold(name), str(c["dedup_sort"])] for name, c in hints["columns"].items() if c.get("dedup_sort")), None),
     )

@@ -121,7 +121,7 @@ class _Insert:
         return self._table(self.row.table_name)
 
     def newer_versions(self) -> str:
-        """What follows FROM. A good row of the same load counts as newer."""
+        """What follows FROM. A good row of the same load counts as newer, unless ``dedup_sort`` says otherwise."""
         return self._stored(f"{self._same_key()} AND NOT ({self._is_older()})")
 
     def statements(self) -> Iterator[str]:
@@ -164,7 +164,13 @@ class _Insert:
         if not (self.layout.updates and self.root.column(self.layout.load_id_column)):
             return "1 = 0"
         load_id = self.warehouse.quote(self.layout.load_id_column)
-        return f"COALESCE({load_id}, '') < {self.warehouse.literal(self.row.load_id)}"
+        ours = self.warehouse.literal(self.row.load_id)
+        column, direction = self.layout.dedup_sort or ("", "")
+        if column not in self._values:
+            return f"COALESCE({load_id}, '') < {ours}"
+        loses = f"{self.warehouse.quote(column)} {'<' if direction == 'desc' else '>'} "
+        loses += self._constant(self.root, column, self._values[column])
+        return f"CASE WHEN COALESCE({load_id}, '') < {ours} OR ({load_id} = {ours} AND {loses}) THEN 1 ELSE 0 END = 1"
 
     def _table(self, name: str) -> LiveTable:
         if name not in self.tables:

@@ -52,6 +52,8 @@ class SourceHooks:
             self._bump(state, True, step, schema=schema)
         if (chosen := self.before(source)) is None:
             return None
+        if chosen is not source and options["refresh"] == "drop_sources":  # the tables of those left out must stay
+            options["refresh"] = "drop_resources"
         if self.resource_errors:
             self.resource_errors.watch(step, chosen)
         load_id, storage = self._extract(step, chosen, *args, **options), step.extract_storage

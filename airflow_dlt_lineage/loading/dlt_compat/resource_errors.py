@@ -26,7 +26,7 @@ class ResourceErrors:
     has_one_source: bool
     #: For each selected resource that was stopped, the error: its own, or that of one that it is connected to.
     errors: dict[str, Exception] = field(default_factory=dict)
-    #: The tables that each resource has sent rows to.
+    #: The tables that each resource has sent rows to or, if it was stopped, was about to.
     tables: dict[str, set[str]] = field(default_factory=dict)
 
     def watch(self, step: Any, source: DltSource) -> None:
@@ -51,8 +51,10 @@ class _Watch:
             return False
         self._stopped.add(first)
         stopped = [name for name in selected if self.is_stopped(name)]
-        for key in (f"{self._source.name}/{name}" for name in stopped):
+        for key, table in ((f"{self._source.name}/{name}", selected[name].table_name) for name in stopped):
             found.errors.setdefault(key, error)
+            named = [] if callable(table) else [self._source.schema.naming.normalize_tables_path(table)]
+            found.tables.setdefault(key, set()).update(named)
         return len(stopped) < len(selected) or not found.has_one_source
 
     def is_stopped(self, name: str) -> bool:

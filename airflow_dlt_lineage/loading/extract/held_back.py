@@ -36,7 +36,7 @@ def _as_step_error(run: RunContext, error: Exception) -> Exception:
 
 
 def failed_resources(
-    run: RunContext, batch: Batch, errors: Mapping[str, Exception]
+    run: RunContext, batch: Batch, errors: Mapping[str, Exception], tables: Mapping[str, Collection[str]]
 ) -> Iterator[tuple[set[str], Exception]]:
     """For each error of the extraction, the resources that it holds back."""
     for error in dict.fromkeys(errors.values()):
@@ -44,7 +44,9 @@ def failed_resources(
         if isinstance(final := _as_step_error(run, error), UnhealableError):
             table = next(iter(stopped[0].tables), stopped[0].name)
             final.refusals = tuple(replace(refusal, table=refusal.table or table) for refusal in final.refusals)
-        yield with_their_groups(batch.resources, [resource.key for resource in stopped]), final
+        theirs = {name.casefold() for r in stopped for name in (*tables.get(r.key, ()), *run.records.tables_of(r))}
+        sharing = [r for r in batch.resources if theirs & set(map(str.casefold, r.tables))]
+        yield with_their_groups(batch.resources, [resource.key for resource in (*stopped, *sharing)]), final
 
 
 def beside_refusals(error: Exception) -> UnhealableError:

@@ -36,6 +36,8 @@ class Extracted:
     load_info: Any = None
     #: By resource, what stopped it. The batch has some of its rows.
     errors: dict[str, Exception] = field(default_factory=dict)
+    #: By resource, the tables that it has sent rows to, or would have.
+    tables: dict[str, set[str]] = field(default_factory=dict)
 
 
 def extract_batch(
@@ -118,7 +120,7 @@ def extract_batch(
             "dlt.current.interval.set((start, end)) in the source with the whole range."
         )
         raise UnhealableError(Refusal(cause, way_out, code="refresh_of_one_interval"))
-    return Extracted(batch, path, info, watched.errors)
+    return Extracted(batch, path, info, watched.errors, watched.tables)
 
 
 def _with_edits(resources: list[Resource], edited: set[str]) -> list[Resource]:

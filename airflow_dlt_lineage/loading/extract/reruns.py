@@ -1,7 +1,7 @@
 """Before a resource is extracted for work that was done before: whether it is read at all, and from which cursor."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from shlex import quote
 
@@ -62,14 +62,38 @@ class Rerun:
                 passed |= set() if appends[-1].left_state(self.published) else set(appends[-1].parts_before)
             elif own:
                 wanted[name] = own[0], []
+        while tied := [start for start, own in wanted.values() if self._is_tied(start, own, source, wanted, passed)]:
+            passed |= {part for start in tied for part in start.parts_before}
         for name, (start, appends) in wanted.items():
             if passed.isdisjoint(start.parts_before):
                 self.rewound |= start.parts_before
                 self.rereads[f"{source.name}/{name}"] = sorted({str(record.load_id) for record in appends})
             elif start.row_count:
-                self._notice(start, f"a later run has appended since, so this rerun read only new rows. {self._undo}")
+                why = "a later run has appended since, or this run's rows lie among those of another resource"
+                self._notice(start, f"{name} read only new rows, because {why}. {self._undo}")
         own_parts = {part: value for part, value in self.rewound.items() if part.startswith(f"{source.name}/")}
         stored_state.set_parts(stored_state.being_extracted(), own_parts)
+
+    def _is_tied(
+        self,
+        start: RunRecord,
+        appends: list[RunRecord],
+        source: DltSource,
+        wanted: Mapping[str, tuple[RunRecord, list[RunRecord]]],
+        passed: set[str],
+    ) -> bool:
+        """Whether it shares a table and a load id with a resource whose rows are not read again."""
+        places = {(record.load_id, record.table_name) for record in appends if record.row_count != 0}
+        sharing = (r for r in self.records if r.event in WITH_ROWS and (r.load_id, r.table_name) in places)
+        is_read_again = (
+            r.source == source.name
+            and r.resource in wanted
+            and r in wanted[str(r.resource)][1]
+            and passed.isdisjoint(r.parts_before)
+            for r in sharing
+            if r.reads == "cursor" or r.resource not in source.selected_resources
+        )
+        return passed.isdisjoint(start.parts_before) and not all(is_read_again)
 
     def tables_to_check(self, source: DltSource) -> Iterator[str]:
         """Call after it has been extracted. If no row came for these, the earlier ones did not come back."""

@@ -68,7 +68,10 @@ def describe_resources(
                 **_cursor(source, resource, start.get(key), after.get(key)),
             )
     resources = [replace(r, write=written[r.source][r.tables[0]]) if r.tables else r for r in found.values()]
+    selected = {resource.source for resource in resources}
     changed = {part for part in {*start, *after} if start.get(part) != after.get(part)}
+    # Any resource may have read its source's state, also if the one that moves it has failed.
+    changed |= {part for part in after if part.partition("/")[2].startswith(":") and part.partition("/")[0] in selected}
     own = (resource for resource in resources if resource.tables or sent_to is not None)
     return _with_shared_parts(resources, changed, {part for resource in own for part in resource.cursor_parts})
 

@@ -153,6 +153,18 @@ class Repairs:
             log.info("The tables need no change now; another task may have healed them. Loading again.")
         self._answered.add((diagnosis.kind, failure.table, diagnosis.column))
 
+    def after_misfit(self, error: UnhealableError, packages: Sequence[Package]) -> bool:
+        """Says whether a column that a checked value did not fit has been widened to its declared type."""
+        if not (misfits := [refusal for refusal in error.refusals if refusal.code == "bad_value" and refusal.column]):
+            return False
+        plan = self._survey(packages, after_failure=True, value_failed=True, blamed=misfits[0].column).plan
+        error.refusals = (*error.refusals, *(refusal for refusal in plan.refusals if refusal not in error.refusals))
+        is_new = plan.fingerprint not in (heal.plan.fingerprint for heal in self.heals)
+        if plan.refusals or not is_new or not any(isinstance(change, Widen | Convert) for change in plan.changes):
+            return False
+        self._apply(plan, packages[0], misfits[0].cause)
+        return True
+
     def add_relaxing_sql(self, error: UnhealableError) -> None:
         """``NullPolicy`` knows no warehouse, so its offer to relax a column comes without SQL."""
         from airflow_dlt_lineage.healing.remedy_sql import with_relaxing_sql

@@ -6,11 +6,13 @@ from datetime import datetime
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.publish.table_write import TableWrite
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.runs.batch import Batch
+from airflow_dlt_lineage.runs.load_rows import LoadRows
 from airflow_dlt_lineage.runs.run_record import LATEST_INTERVAL, RunRecord
 
 log = logging.getLogger(__name__)
@@ -52,6 +54,30 @@ def keep_newer_rows(run: RunContext, batch: Batch, write: TableWrite, later: Seq
     if left_out := _leave_out(write, load_ids):
         log.warning("%s: left out %d rows, because %s has loaded newer versions of them.", write.name, left_out, what)
     return None
+
+
+def keep_rows_of_plain_dlt(run: RunContext, batch: Batch, write: TableWrite) -> None:
+    """For a batch that has waited. Plain dlt may have loaded the same source since, and leaves no record of ours."""
+    warehouse, root = run.warehouse, write.chain.root.ref
+    is_overwritten = write.resource.write != "append" or batch.refresh
+    dlt_tables = DltTables(warehouse, write.package.client)
+    if run.trusts or write.is_skipped or not is_overwritten or not dlt_tables.exists:
+        return
+    load_id = dlt_tables.column("load_id")
+    load_ids = (
+        f"{dlt_tables.completed_sql} AND {dlt_tables.is_ours} AND {load_id} > {warehouse.literal(batch.id)} "
+        f"AND {load_id} NOT IN ({run.records.load_ids_sql(None)})"
+    )
+    if not LoadRows.of_loads(warehouse, write.chain, warehouse.describe([root]), load_ids).count():
+        return
+    if write.resource.writes_whole_table or batch.refresh:
+        cause = f"plain dlt has loaded this table while {batch} was waiting, and publishing it now would undo that."
+        remedies = [advice.set_aside(), advice.trust(loses="the rows that plain dlt has loaded since")]
+        raise UnhealableError(
+            Refusal(f"{cause} The table is unchanged.", "", str(root), code="overtaken", remedies=remedies)
+        )
+    if left_out := _leave_out(write, load_ids):
+        log.warning("%s: left out %d rows, because plain dlt has loaded newer versions of them.", write.name, left_out)
 
 
 def _leave_out(write: TableWrite, load_ids: str) -> int:

@@ -132,6 +132,7 @@ class Publisher:
         check_size(packages)
         if not run.trusts:
             remembered_hints.refuse(waiting.batch, packages)
+        shared_tables.keep_earlier_part(run, waiting.batch, packages)
         shared_tables.limit_to_own_rows(run, packages)
         run.repairs.before_load(packages, resumed=waiting.is_resumed, null_policy=self._null_policy)
         if waiting.stage and not waiting.has_files:
@@ -144,6 +145,9 @@ class Publisher:
                 self._stage(packages, resources, scratch)
                 commit, stored = self._commit(packages, resources, completes_run=completes_run)
                 break
+            except UnhealableError as error:
+                if not run.repairs.after_misfit(error, packages):
+                    raise
             except PipelineStepFailed as error:
                 failure = self._failure(error)
                 if failure.may_pass:

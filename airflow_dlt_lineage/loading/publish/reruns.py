@@ -52,16 +52,18 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
         raise UnhealableError(_cannot_tell(batch, write))
     if not (old and count):
         return
-    if choice is None and resource.reads == "all":
-        if any(
-            _differences(write, old, table, _business_columns(write, table)) != (0, 0) for table in write.chain.tables
-        ):
-            raise UnhealableError(_ask(batch, write, old, count, "rows_differ", "they are not the same rows"))
-        if not write.changes_rejected_rows:
+    unread, differs = _not_read_again(write, earlier, records), False
+    if resource.reads == "all" and (choice is None or unread):
+        found = (_differences(write, old, table, _business_columns(write, table)) for table in write.chain.tables)
+        if not (differs := any(map(any, found))) and not write.changes_rejected_rows:
             log.info("%s: the rerun gave the same %d rows, so nothing changes.", write.name, count)
             write.is_skipped = True
             return
-    elif choice is None:
+    if unread:
+        raise UnhealableError(_cannot_replace(batch, write, count, unread))
+    if differs:
+        raise UnhealableError(_ask(batch, write, old, count, "rows_differ", "they are not the same rows"))
+    if choice is None and resource.reads != "all":
         columns = _identifying_columns(write)
         if missing := _differences(write, old, write.chain.root, columns)[0]:
             how = f"by {' and '.join(columns)}" if columns else "by count"
@@ -70,6 +72,19 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
             )
     write.first += old.delete_sql()
     write.replaced_rows = count
+
+
+def _not_read_again(write: TableWrite, earlier: Sequence[RunRecord], records: Sequence[RunRecord]) -> str | None:
+    """Why some rows of these loads were not asked of the source again. All resources of a load share its id."""
+    load_ids, resources = {record.load_id for record in earlier}, {r.key: r for r in write.resources}
+    for record in (r for r in records if r.load_id in load_ids and r.table_name == write.name and r.resource):
+        if (resource := resources.get(record.resource_key)) is None:
+            return f"some are of resource {record.resource}, which this rerun has not read"
+        if record.reads == "cursor" and record.load_id not in resource.rereads:
+            return f"some are of resource {record.resource}, whose cursor has moved on"
+        if record.reads == "all" and record.has_moved_state:
+            return "that run moved the source's own state, and the source reads on from there"
+    return None
 
 
 def _has_unknown_rows(run: RunContext, batch: Batch, write: TableWrite, earlier: list[RunRecord], count: int) -> bool:
@@ -159,6 +174,15 @@ def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, code: str, 
         "replace_rows", "replace the earlier rows", tuple(old.delete_sql()), loses, on_rerun="replace"
     )
     return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=[replace, _add_rows()])
+
+
+def _cannot_replace(batch: Batch, write: TableWrite, count: int, why: str) -> Refusal:
+    cause = (
+        f"{batch.owner} had appended {count:,} rows, and its rerun cannot replace them: {why}. The table is unchanged, "
+        "and the new rows are kept."
+    )
+    way_out = "To read the earlier rows again, take the run back with airflow-dlt-lineage undo, and rerun."
+    return Refusal(cause, way_out, str(write.chain.root.ref), code="earlier_rows_unknown", remedies=[_add_rows()])
 
 
 def _cannot_tell(batch: Batch, write: TableWrite) -> Refusal:

@@ -12,12 +12,27 @@ from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal
 from airflow_dlt_lineage.model.schema import Chain, LiveTable, TableRef, Write
+from airflow_dlt_lineage.runs.batch import Batch
 from airflow_dlt_lineage.runs.load_rows import LoadRows
+from airflow_dlt_lineage.runs.status import published_in_part
+
+
+def keep_earlier_part(run: RunContext, batch: Batch, packages: Sequence[Package]) -> None:
+    """A table that an earlier part of the same run has replaced keeps those rows, and gets the rest added."""
+    emptied = _emptied(packages)
+    if not emptied or not batch.owner.run_key:
+        return
+    in_part = published_in_part(run.records.of_work(batch.owner.run_key, batch.owner.work_key), batch.owner.run_key)
+    done = {record.table_name for record in in_part if record.write_disposition == "replace" or record.refresh}
+    for package, root in emptied:
+        if package.ref(root).name in done:
+            package.empty_in_part(root)
+            package.not_emptied.add(root)
 
 
 def limit_to_own_rows(run: RunContext, packages: Sequence[Package]) -> None:
     """Decides, for each table that is replaced or refreshed, whether all of its rows go or only this pipeline's."""
-    emptied = [(p, root) for p in packages for root in sorted({*p.dropped, *p.truncated, *_replaced(p)})]
+    emptied = _emptied(packages)
     if not emptied or run.policy.replace_scope == "all":
         return
     records, refusals = run.records, []
@@ -68,6 +83,10 @@ def overwritten_tenants(run: RunContext, write: TableWrite) -> Iterator[Notice]:
 
 def _of_tenants(run: RunContext) -> str:
     return f"{run.records.equals('pipeline_name', run.records.pipeline_name)} AND {run.warehouse.quote('tenant')} <> ''"
+
+
+def _emptied(packages: Sequence[Package]) -> list[tuple[Package, str]]:
+    return [(p, root) for p in packages for root in sorted({*p.dropped, *p.truncated, *_replaced(p)})]
 
 
 def _replaced(package: Package) -> set[str]:

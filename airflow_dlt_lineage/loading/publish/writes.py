@@ -48,7 +48,7 @@ class Writes:
         return [write for write in self.all if write.package is package]
 
     def removing_own_rows(self, package: Package, root: str) -> list[str]:
-        if root not in package.emptied_in_part:
+        if root not in package.emptied_in_part or root in package.not_emptied:
             return []
         rows = shared_tables.own_rows(self._run, package, root)
         if rows.share_ids():
@@ -129,6 +129,8 @@ class Writes:
                 self.partial_rows_left = delete_partial_rows(run, write, self.partial_rows_left)
                 reruns.replace_earlier_rows(run, batch, write, earlier)
                 skipped = later_loads.keep_newer_rows(run, batch, write, later)
+                if waiting.is_resumed:
+                    later_loads.keep_rows_of_plain_dlt(run, batch, write)
                 notices = [*filter(None, [skipped]), *shared_tables.overwritten_tenants(run, write)]
                 run.repairs.notices.add(notices, write.load_id)
                 checks.after(write)
