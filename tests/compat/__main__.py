@@ -46,6 +46,8 @@ def run_days():
 
     if compat.VERSION >= (3, 0):
         command("dags", "reserialize")
+    else:
+        import_module("airflow.providers.fab.auth_manager.models")  # a run's note refers to its table of users
     arguments, dag, states = json.loads(os.environ["COMPAT_ARGUMENTS"]), import_module("days").dag, []
     for day, source in arguments["days"]:
         Path(arguments["folder"], "source.json").write_text(json.dumps(source))

@@ -154,13 +154,15 @@ class Repairs:
         self._answered.add((diagnosis.kind, failure.table, diagnosis.column))
 
     def after_misfit(self, error: UnhealableError, packages: Sequence[Package]) -> bool:
-        """Says whether a column that a checked value did not fit has been widened to its declared type."""
+        """Says whether a column that a checked value did not fit has been widened to its newly declared type."""
         if not (misfits := [refusal for refusal in error.refusals if refusal.code == "bad_value" and refusal.column]):
             return False
         plan = self._survey(packages, after_failure=True, value_failed=True, blamed=misfits[0].column).plan
         error.refusals = (*error.refusals, *(refusal for refusal in plan.refusals if refusal not in error.refusals))
         is_new = plan.fingerprint not in (heal.plan.fingerprint for heal in self.heals)
-        if plan.refusals or not is_new or not any(isinstance(change, Widen | Convert) for change in plan.changes):
+        has_grown = any(package.schema.stored_version_hash not in self.known_hashes for package in packages)
+        widens = any(isinstance(change, Widen | Convert) for change in plan.changes)
+        if plan.refusals or not (is_new and has_grown and widens):
             return False
         self._apply(plan, packages[0], misfits[0].cause)
         return True

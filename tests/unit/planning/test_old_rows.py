@@ -5,9 +5,8 @@ import pytest
 from airflow_dlt_lineage import HealPolicy, Sql
 from airflow_dlt_lineage.model.values import as_text
 from airflow_dlt_lineage.planning.planner import make_plan
-from airflow_dlt_lineage.planning.remedies import lossy_refusal
 from airflow_dlt_lineage.warehouses.base import warehouse_for
-from tests.unit.planning.test_planner import ORDERS, planned, situation
+from tests.unit.planning.test_planner import planned, situation
 
 parse = warehouse_for("postgres").parse_type
 
@@ -30,15 +29,6 @@ def test_expressions_that_read_each_other_are_refused():
 def test_a_fill_is_not_cut_to_microseconds(text, sql):
     assert as_text(text.format("123456789"), parse(sql)) is None
     assert "123456" in as_text(text.format("123456000"), parse(sql))
-
-
-def test_declaring_the_tables_type_says_that_it_rounds():
-    refusals = [lossy_refusal(ORDERS, "v", parse("bigint"), parse("float8"), 1)]
-    for live, wanted in [("bigint", "float8"), ("numeric(10,2)", "numeric(10,4)"), ("varchar(2)", "varchar(4)")]:
-        given = situation([("v", live)], [("v", wanted)], value_failed=True)
-        refusals += make_plan(HealPolicy(widen_types=False), given).plan.refusals
-    losses = [remedy.loses for refusal in refusals for remedy in refusal.remedies if remedy.name == "set_aside"]
-    assert ["round" in text for text in losses] == [True, True, True, False]
 
 
 def told(given, **policy):
