@@ -22,7 +22,7 @@ def get_provider_info() -> dict[str, Any]:
                 "description": "Defaults for the operators of airflow-dlt-lineage.",
                 "options": {
                     "package_store": _option(
-                        "Where load packages are parked, so that a try on another worker can finish them.",
+                        "Where load packages are kept, so that a try on another worker can finish them.",
                         "string",
                         None,
                         "gs://my-bucket/dlt-packages",

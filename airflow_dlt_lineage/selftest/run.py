@@ -26,22 +26,22 @@ def run_selftest(destination: str, pipeline_name: str, package_store: str | None
             raise
         except Exception as error:
             return "unknown", [failure("connect", error)]
-        parked = None if package_store is None else store.scratch_folder(package_store, scratch.name)
+        in_store = None if package_store is None else store.scratch_folder(package_store, scratch.name)
         log.info("Working in datasets whose names hold %s", scratch.name)
         try:
-            checks = list(_checks(scratch, parked))
+            checks = list(_checks(scratch, in_store))
         finally:
             removals = [attempt("remove the datasets", scratch.remove)]
-            if parked:
-                removals.append(attempt("remove the folder in the store", partial(store.remove, parked)))
+            if in_store:
+                removals.append(attempt("remove the folder in the store", partial(store.remove, in_store)))
             if not all(check.passed for check in removals):
                 log.warning("Remove by hand whatever has %s in its name", scratch.name)
         return scratch.kind, checks + removals
 
 
-def _checks(scratch: Scratch, parked: Any) -> Iterator[Check]:
+def _checks(scratch: Scratch, in_store: Any) -> Iterator[Check]:
     if scratch.kind != "bigquery":
-        yield from _loads(scratch, parked)
+        yield from _loads(scratch, in_store)
         return
     from airflow_dlt_lineage.selftest import bigquery
 
@@ -50,17 +50,17 @@ def _checks(scratch: Scratch, parked: Any) -> Iterator[Check]:
         rights = list(bigquery.rights(bench))
         yield from rights
         if all(check.passed for check in rights):
-            yield from _loads(scratch, parked)
+            yield from _loads(scratch, in_store)
             yield attempt("plain load job", partial(bigquery.heal_plain_job, bench))
             yield from bigquery.rules(bench)
 
 
-def _loads(scratch: Scratch, parked: Any) -> Iterator[Check]:
+def _loads(scratch: Scratch, in_store: Any) -> Iterator[Check]:
     loads, drifts = Loads(scratch), [drift for drift in DRIFTS if scratch.kind in drift.warehouses]
     yield (twins := attempt("plain dlt load", partial(loads.load_twins, [*drifts, RETRIED])))
     if twins.passed:
         for drift in drifts:
             yield attempt(drift.name.replace("_", " "), partial(loads.heal, drift))
-        yield attempt("retried load", partial(loads.retry, RETRIED, parked))
+        yield attempt("retried load", partial(loads.retry, RETRIED, in_store))
         for action in (publish.publish, publish.rival_publish, publish.failed_publish):
             yield attempt(action.__name__.replace("_", " "), partial(action, scratch))

@@ -245,8 +245,8 @@ assert not {"dlt", "google.cloud.bigquery"} & set(sys.modules)
 
 from airflow_dlt_lineage.provider import links
 from airflow_dlt_lineage.provider.reporting import model
-from airflow_dlt_lineage.provider.operators.jobs import telling
-assert set(store.XCOM_KEYS) == {links.XCOM_KEY, telling.XCOM_KEY}
+from airflow_dlt_lineage.provider.operators.jobs import reporting
+assert set(store.XCOM_KEYS) == {links.XCOM_KEY, reporting.XCOM_KEY}
 assert entries.FORMAT_VERSION == model.FORMAT_VERSION
 """
     environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}

@@ -61,7 +61,7 @@ class DltRunWithSchemaHealOperator(DltTask):
     :param approval_timeout: how long a plan waits for its approval.
     :param allow_remedies: the remedies that may be chosen on the page or in a run's conf; by default those that
         drop, delete and double no stored row.
-    :param package_store: where packages are parked for a try on another worker; by default
+    :param package_store: where packages are kept for a try on another worker; by default
         ``[dlt_lineage] package_store``. With none, ``max_active_tis_per_dag`` defaults to 1. (templated)
     :param package_store_conn_id: the store's connection; for ``gs://`` by default ``gcp_conn_id``. (templated)
     :param on_pending: what to do with a package that an earlier run left. The run's ``dlt_pending`` overrides it.
