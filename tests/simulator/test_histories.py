@@ -22,5 +22,5 @@ def test_histories_end_with_the_twins_rows_and_cursors(seeds):
 
 @pytest.mark.server
 def test_it_fails_when_the_publish_has_no_guard():
-    code, told = simulate("--without-guard", "postgres:516")
-    assert (code, "1 green with wrong rows" in told or "1 showed part" in told) == (1, True), told
+    code, told = simulate("--without-guard", "postgres:4756")
+    assert (code, "1 showed part of a load" in told) == (1, True), told
