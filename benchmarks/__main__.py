@@ -1,4 +1,4 @@
-"""``python -m benchmarks [name …]``: runs benchmarks, and prints the rows of docs/performance.md."""
+"""``python -m benchmarks [name …]``: runs benchmarks, and prints the figures for docs/performance.md."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Judges readings against a target, as rows of the table in docs/performance.md."""
+"""Judges readings against a target, as rows of a Markdown table."""
 
 import math
 from collections.abc import Sequence
