@@ -90,7 +90,8 @@ def _take_over_journal(run: RunContext, *, has_data: bool) -> None:
         _correct_cursors(run, journal.document["cursors"])
         emptied = journal.emptied()
         is_kept = bool(journal.batch) and _take_over_open_batch(run, journal, emptied, has_data=has_data)
-        _read_again_from_the_start(run, emptied)
+        given_up = [load["id"] for load in journal.waiting()] if journal.batch and not is_kept else []
+        _read_again_from_the_start(run, emptied, given_up)
         journals.remove(journal)
         if run.has_store and journal.batch and journal.batch["payload"]:
             aside = None if is_kept else package_store.new_place_aside(run.aside, run.warehouse.now())
@@ -157,7 +158,7 @@ def _complete(run: RunContext, loads: list[dict[str, Any]]) -> dict[str, str]:
     return completed
 
 
-def _read_again_from_the_start(run: RunContext, emptied: Mapping[str, list[str]]) -> None:
+def _read_again_from_the_start(run: RunContext, emptied: Mapping[str, list[str]], load_ids: list[str]) -> None:
     """A refresh or a replace emptied these resources' tables and was abandoned, so their cursors would skip rows."""
     published, rows, cleared = read_state(run), [], dict[str, None]()
     for source, names in emptied.items():
@@ -169,8 +170,10 @@ def _read_again_from_the_start(run: RunContext, emptied: Mapping[str, list[str]]
             run.pipeline, run.target.client, schema, internals.default_schema_of(run.pipeline)
         )
         roots = (t for t in StoredVersions(run, client).newest_own().data_tables() if t.get("resource") in moved)
-        # If rows are left there after all, appending from the start would double them.
-        rows += [PartialRows("of an abandoned refresh", table_ref(client, str(t["name"])).name, False) for t in roots]
+        for table in (table_ref(client, str(root["name"])).name for root in roots):
+            rows += [PartialRows(load_id, table, has_orphans=False, is_given_up=True) for load_id in load_ids]
+            # If other rows are left there after all, appending from the start would double them.
+            rows.append(PartialRows("of an abandoned refresh", table, False))
     if cleared:
         log.warning("An abandoned refresh or replace had emptied %s. It is read from the start.", ", ".join(cleared))
         noted = partial_rows.noted(run.records)
