@@ -59,7 +59,11 @@ class Game:
                 self._until_green(place, replace(step, fault=None))
         seen = [place.dataset.read(history.script)]
         self._last_run(place, Try(PROBE, history.probe_worker))
-        self._judge([*seen, place.dataset.read(history.script)], self._orders, "the dataset")
+        orders = self._orders
+        if history.event == "dropped" and history.script.refresh and history.script.interloper == "other":
+            # A first run's refresh does nothing in plain dlt. One that was extracted before the drop knows its tables.
+            orders.append((WARM_UP, INTERLOPER, VICTIM))
+        self._judge([*seen, place.dataset.read(history.script)], orders, "the dataset")
 
     @property
     def _orders(self):
