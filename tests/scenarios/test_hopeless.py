@@ -55,12 +55,12 @@ def test_an_error_about_data_in_hand_is_refused_with_its_column(site, case):
 @only("postgres")
 @pytest.mark.parametrize("file_format", ["insert_values", "csv"])
 @pytest.mark.parametrize(("kind", "value"), [("decimal", Decimal(10**9)), ("text", "it's long")])
-def test_postgres_names_no_column_so_the_files_are_searched(site, kind, value, file_format):
+def test_the_column_is_named_although_postgres_names_none(site, kind, value, file_format):
     size = {"precision": 8} | ({"scale": 2} if kind == "decimal" else {})
     with pytest.raises(UnhealableError) as refused:
         site.heal(sized(kind, value, **size), loader_file_format=file_format)
     assert refused.value.column == "big"
-    assert [remedy.name for remedy in refused.value.remedies] == ["by_hand", "set_aside"]
+    assert [remedy.name for remedy in refused.value.remedies] == ["quarantine", "by_hand", "set_aside"]
 
 
 @only("duckdb")

@@ -101,7 +101,8 @@ class Publisher:
                     )
                 except UnhealableError as error:
                     run.repairs.notices.forget()
-                    if self._waiting.suspects.add(error):
+                    is_retried = all(refusal.code in run.policy.keep_retrying for refusal in error.refusals)
+                    if not is_retried and self._waiting.suspects.add(error):
                         continue
                     if isinstance(error, ApprovalNeeded) or run.policy.mode == "dry_run":
                         raise
