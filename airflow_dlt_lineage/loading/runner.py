@@ -123,7 +123,7 @@ class Runner:
             case Step.SET_ASIDE:
                 self._set_aside(waiting, status)
             case Step.REFUSE_STALE:
-                waiting.refusal = _stale(waiting)
+                waiting.refusal = _stale(waiting, status)
                 waiting.refusal.load_ids = tuple(batch.load_ids)
             case Step.REFUSE_GONE:
                 cause = f"The files of {batch} are damaged or not on this worker. None of its rows reached the tables."
@@ -137,7 +137,7 @@ class Runner:
         """Of a batch that an earlier try or run left. A refusal is noted, for ``next_step`` to weigh."""
         run, owner = self._run, waiting.batch.owner
         log.info("Finishing %s.", waiting.batch)
-        keys = status.waiting if run.trusts and not status.is_guarded else status.waiting - status.stale
+        keys = status.waiting if run.trusts and status.may_be_trusted else status.waiting - status.stale
         is_this_task = (owner.dag_id, owner.task_id) in ((None, None), (run.attempt.dag_id, run.attempt.task_id))
         try:
             self._normalize(waiting)
@@ -398,10 +398,11 @@ class Runner:
         write(self._run.repairs.history(load_id))
 
 
-def _stale(waiting: WaitingBatch) -> UnhealableError:
+def _stale(waiting: WaitingBatch, status: BatchStatus) -> UnhealableError:
     cause = (
         f"A later load completed, or the dataset was restored, while {waiting.batch} was waiting. Publishing it now "
         "could undo, double or skip rows. None of its waiting rows reached the tables."
     )
-    remedies = [advice.set_aside(), advice.trust("Make sure that the two hold different rows")]
+    remedies = [advice.set_aside()]
+    remedies += [advice.trust("Make sure that the two hold different rows")] if status.may_be_trusted else []
     return UnhealableError(Refusal(cause, code="overtaken", remedies=remedies))

@@ -24,7 +24,7 @@ from airflow_dlt_lineage.runs.batch import Batch, Finding
 from airflow_dlt_lineage.runs.package_store import PackageStore
 from airflow_dlt_lineage.runs.partial_rows import PartialRows
 from airflow_dlt_lineage.runs.run_record import Event, RunRecord
-from airflow_dlt_lineage.runs.status import BatchStatus, status_of
+from airflow_dlt_lineage.runs.status import BatchStatus, status_of, would_skip_rows
 from airflow_dlt_lineage.runs.store import DamagedError
 from airflow_dlt_lineage.warehouses.transaction import Transaction
 
@@ -113,6 +113,7 @@ def read_status(run: RunContext, waiting: WaitingBatch, published: PublishedStat
         status = replace(status, is_finished=True)  # our records have been lost, and dlt's still tell
     is_intact = waiting.has_files or bool(waiting.stage and status.waiting - status.stale <= {*waiting.stage.resources})
     is_guarded = run.attempt.task_id is not None and bool(run.attempt.unshared(batch.owner.limits))  # type: ignore[arg-type]
+    status = replace(status, would_skip_rows=would_skip_rows(batch, since, published.parts, run.records.head.sequence))
     return replace(status, is_intact=is_intact, is_refused=waiting.refusal is not None, is_guarded=is_guarded)
 
 

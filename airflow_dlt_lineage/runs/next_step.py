@@ -31,7 +31,7 @@ def next_step(status: RunStatus, on_pending: OnPending) -> tuple[Step, BatchStat
             return Step.SET_ASIDE, batch
         if not batch.is_refused:
             return _for_batch(
-                batch, trusts=on_pending == "trust" and not batch.is_guarded, has_data=status.has_data
+                batch, trusts=on_pending == "trust" and batch.may_be_trusted, has_data=status.has_data
             ), batch
         if not status.has_data or (batch.is_ours and not (batch.can_read_again or status.refreshes)):
             return Step.REFUSE_AGAIN, batch

@@ -31,6 +31,12 @@ class BatchStatus:
     is_refused: bool = False
     #: It is another task's, which has a stricter policy or approvers. Only that task may ask to set it aside.
     is_guarded: bool = False
+    #: The dataset's cursor is behind where the batch began, after a restore or an undo. Publishing it would skip rows.
+    would_skip_rows: bool = False
+
+    @property
+    def may_be_trusted(self) -> bool:
+        return not (self.is_guarded or self.would_skip_rows)
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,17 @@ def status_of(batch: Batch, since: Sequence[RunRecord], state: StateParts, run_k
         stale=frozenset(stale),
         can_read_again=all(r.can_read_again or r.key in passed | redone for r in waiting),
     )
+
+
+def would_skip_rows(batch: Batch, since: Sequence[RunRecord], state: StateParts, sequence: int) -> bool:
+    """``sequence`` is the head's. A restored dataset counts again from a lower one."""
+    if batch.refresh or not (
+        moved := [r for r in batch.resources if r.write != "replace" and _has_moved(batch, r, state)]
+    ):
+        return False
+    undone = {record.resource_key for record in since if record.event == Event.UNDONE}
+    is_gone = (part in batch.state_before and part not in state for r in moved for part in r.state_parts)
+    return sequence < batch.sequence or any(is_gone) or any(resource.key in undone for resource in moved)
 
 
 def later_loads(batch: Batch, since: Sequence[RunRecord]) -> list[RunRecord]:

@@ -192,14 +192,15 @@ def test_dropping_our_tables_doubles_and_loses_no_row(site, tables, when):
 
 
 @only("duckdb")
-def test_after_a_restore_the_cursor_is_the_datasets_and_not_the_workers(site):
+@pytest.mark.parametrize("on_pending", ["finish", "trust"])
+def test_after_a_restore_the_cursor_is_the_datasets_and_not_the_workers(site, on_pending):
     site.heal(counting(1))
     backup = Path(site.address).read_bytes()
     site.heal(counting(2))
     with load_fails_at(NESTED):
         site.heal(counting(3))
     Path(site.address).write_bytes(backup)
-    site.heal(counting(4))
+    site.heal(counting(4), on_pending=on_pending)
     assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3, 4], [8])
 
 
