@@ -92,7 +92,8 @@ class Runner:
                     self._do(step, self._current, batch)
                 elif step is Step.STOP:
                     return self._stop(status)
-                elif not self._extract([batch for batch in status.batches if batch.is_refused]):
+                else:
+                    self._extract([batch for batch in status.batches if batch.is_refused])
                     break
             except GuardFailed:  # a script of a killed try may end late, while this run has the lease
                 self._run.lease.check()
@@ -158,15 +159,15 @@ class Runner:
                 "%s is refused and goes on waiting: %s", str(waiting.batch).capitalize(), refusal.refusals[0].cause
             )
 
-    def _extract(self, refused: Sequence[BatchStatus]) -> bool:
-        """Extracts and publishes this run's own data. Says whether there is more to decide."""
+    def _extract(self, refused: Sequence[BatchStatus]) -> None:
+        """Extracts and publishes this run's own data."""
         run = self._run
         in_the_way = [RefusedBatch(run, self._waiting[s.id], s, self._extraction.refresh) for s in refused]
         if self._has_extracted:
             raise BusyError("Another run published these resources while this one was loading them. A retry reads on.")
         if not self._may_extract():
             self._held += [batch.error for batch in in_the_way]
-            return False
+            return
         self._has_extracted, self._current = True, None
         extracted = self._extract_batch(in_the_way)
         new = WaitingBatch(extracted.batch, extracted.path, is_resumed=False)
@@ -181,7 +182,7 @@ class Runner:
         if not new.batch.loads or not (new.batch.resources or extracted.batch.resources == []):
             self._current = None
             self._no_rows(extracted, new)
-            return False
+            return
         if new.path == extracted.path:
             new.keep_here(run)
         new.describe(new.batch)
@@ -203,7 +204,6 @@ class Runner:
         except UnhealableError as error:
             error.load_ids, new.refusal = tuple(new.batch.load_ids), error
         self._held[:0] = filter(None, [new.refusal])
-        return False
 
     def _extract_batch(self, in_the_way: Sequence[RefusedBatch]) -> Extracted:
         run, attempt = self._run, self._run.attempt
