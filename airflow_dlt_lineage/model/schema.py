@@ -127,6 +127,10 @@ class Role(StrEnum):
     VALIDITY = "validity column"
 
 
+#: The columns that dlt fills itself. They differ between two loads of the same rows.
+GENERATED_ROLES = (Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY, Role.LOAD_ID)
+
+
 @dataclass(frozen=True)
 class WantedColumn:
     name: str

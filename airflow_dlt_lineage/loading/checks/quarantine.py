@@ -12,7 +12,7 @@ from typing import Any
 from airflow_dlt_lineage.loading.checks.bad_rows import Rule, source_of
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.publish.table_write import TableWrite
-from airflow_dlt_lineage.model.schema import DataType, LiveColumn, Role, WantedTable, Write
+from airflow_dlt_lineage.model.schema import GENERATED_ROLES, DataType, LiveColumn, Role, WantedTable, Write
 from airflow_dlt_lineage.runs import rejected_rows
 from airflow_dlt_lineage.runs.batch import Batch
 from airflow_dlt_lineage.runs.load_rows import LoadRows
@@ -20,7 +20,6 @@ from airflow_dlt_lineage.runs.rejected_rows import COLUMNS, FORMAT_VERSION, Layo
 from airflow_dlt_lineage.warehouses.stages import StageTable
 
 _READ_AS_THEY_ARE = ("text", "integer", "decimal", "float", "boolean", "binary", "date", "time", "timestamp")
-_GENERATED = (Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY, Role.LOAD_ID)
 _Row = dict[str, Any]
 
 
@@ -179,7 +178,7 @@ def _rows_below(
 def _digest(tables: dict[WantedTable, list[_Row]]) -> str:
     values = []
     for table, rows in tables.items():
-        generated = {column.name for column in table.with_role(*_GENERATED)}
+        generated = {column.name for column in table.with_role(*GENERATED_ROLES)}
         values += [
             json.dumps([table.ref.name, sorted(i for i in row.items() if i[0] not in generated)]) for row in rows
         ]

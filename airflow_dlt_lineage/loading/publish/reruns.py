@@ -8,15 +8,12 @@ from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.publish.table_write import TableWrite
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal, Remedy
-from airflow_dlt_lineage.model.schema import Role, WantedTable
+from airflow_dlt_lineage.model.schema import GENERATED_ROLES, Role, WantedTable
 from airflow_dlt_lineage.runs.batch import Batch
 from airflow_dlt_lineage.runs.load_rows import LoadRows
 from airflow_dlt_lineage.runs.run_record import WITH_ROWS, Event, RunRecord
 
 log = logging.getLogger(__name__)
-
-#: They differ between two loads of the same rows.
-_GENERATED = {Role.ROW_KEY, Role.PARENT_KEY, Role.ROOT_KEY, Role.LOAD_ID}
 
 
 def same_work(run: RunContext, batch: Batch) -> list[RunRecord]:
@@ -130,7 +127,7 @@ def _identifying_columns(write: TableWrite) -> list[str]:
 
 
 def _business_columns(write: TableWrite, table: WantedTable) -> list[str]:
-    generated = {column.name for column in table.with_role(*_GENERATED)} | {write.chain.load_id_column}
+    generated = {column.name for column in table.with_role(*GENERATED_ROLES)} | {write.chain.load_id_column}
     refs = (ref for ref in (table.ref, write.stage_of(table)) if ref in write.live)
     names = dict.fromkeys(column.name for ref in refs if ref for column in write.live[ref].columns)
     return [name for name in names if name not in generated and (write.chain.autodetected or table.column(name))]
