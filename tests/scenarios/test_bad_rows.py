@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import dlt
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -233,6 +234,44 @@ def test_milliseconds_in_a_cursor_of_seconds_are_in_the_future_and_a_large_id_is
     rows = [{"id": 1_600_000_000}, {"id": 9_000_000_000}]
     (twin := site.twin()).heal(dlt.resource([rows], name="large", incremental=dlt.sources.incremental("id")))
     assert twin.counts("large") == [2]
+
+
+@only("duckdb")
+@pytest.mark.parametrize(
+    ("make", "spell", "options"),
+    [
+        (list, int, {}),
+        (list, int, {"initial_value": 0, "lag": 1}),
+        (pa.Table.from_pylist, int, {}),
+        (pd.DataFrame, float, {}),
+    ],
+)
+@pytest.mark.parametrize("page_size", [1, 3])
+def test_a_first_row_in_milliseconds_does_not_decide_the_unit(site, make, spell, options, page_size):
+    def source(count):
+        times = [1_600_000_100_000, 1_600_000_001, 1_600_000_002, 1_600_000_009][:count]
+        rows = [{"id": n, "at": spell(at)} for n, at in enumerate(times)]
+        pages = [make(rows[first : first + page_size]) for first in range(0, count, page_size)]
+        return orders(pages, incremental=dlt.sources.incremental("at", **options), **MERGE)
+
+    assert refusal(site.twin(), source(3)).code == "future_cursor"
+    for count in (3, 4):
+        site.heal(source(count), KEEP)
+    assert (column(site, "id"), rejected_ids(site)) == ([1, 2, 3], [0])
+
+
+@only("duckdb")
+def test_no_row_is_left_out_by_comparing_numbers_as_text(site):
+    rows = [{"id": n, "at": at} for n, at in enumerate(["1600000100000", "1600000001", "1600000200"])]
+    assert "cannot be loaded without" in refusal(site, since(rows), KEEP).cause
+
+
+@only("duckdb")
+@pytest.mark.parametrize("path", ["at", "meta.at"])
+def test_a_future_row_is_found_among_rows_that_lack_the_cursor(site, path):
+    rows = [{"id": n, "at": at, "meta": {"at": at}} for n, at in enumerate([None, "2200-01-01", "2020-01-01"])]
+    cursor = dlt.sources.incremental(path, on_cursor_value_missing="include")
+    assert refusal(site, orders([rows], incremental=cursor)).code == "future_cursor"
 
 
 @only("duckdb")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
-from airflow_dlt_lineage.loading.dlt_compat.future_cursors import instant
 from airflow_dlt_lineage.loading.nulls.suspects import Suspects
 from airflow_dlt_lineage.loading.stage.column_limits import misfit
 from airflow_dlt_lineage.loading.table_write import TableWrite
 from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.cursor_times import as_number, instant
 from airflow_dlt_lineage.model.phrases import column_of
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
@@ -174,6 +174,9 @@ def refusal(write: TableWrite, rule: Rule, policy: HealPolicy, note: str, keep: 
 
 
 def _constant(write: TableWrite, text: str, kind: DataType) -> str | None:
+    """``None`` for a number in a text column, where ``>=`` would also be true of shorter numbers."""
+    if kind.family == "text" and as_number(text):
+        return None
     moment = instant(text)
     spellings = {"text": text, "integer": text, "float": text, "decimal": text, "date": text[:10]}
     value = moment and moment.isoformat() if kind.family == "timestamp" else spellings.get(kind.family)

@@ -14,9 +14,10 @@ from airflow_dlt_lineage.loading.checks import remembered_hints
 from airflow_dlt_lineage.loading.dlt_compat import declared_hints, internals, state_lookups, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.around_extract import around_each_source
 from airflow_dlt_lineage.loading.dlt_compat.declared_hints import DeclaredTable
-from airflow_dlt_lineage.loading.dlt_compat.future_cursors import NEAR_FUTURE, FutureValues, holding_cursors
+from airflow_dlt_lineage.loading.dlt_compat.future_cursors import holding_cursors
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
 from airflow_dlt_lineage.loading.files.folded_names import folded_names
+from airflow_dlt_lineage.model.cursor_times import NEAR_FUTURE, FutureValues
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.runs.batch import Finding
 

@@ -35,7 +35,7 @@ _USED: dict[type, list[str]] = {
     ],
     Extract: ["_extract_single_source load_id source max_parallel_items workers"],
     Extractor: ["write_items resource items meta", "_write_item table_name resource_name", "_import_item table_name"],
-    Incremental: ["bind pipe", "_make_or_get_transformer"],
+    Incremental: ["bind pipe", "_get_transform items"],
     dlt.Schema: ["_infer_hint", "update_table merge_compound_props"],
     LimitItem: ["__init__ max_items max_time count_rows", "bind pipe"],
     Load: ["RUNNING"],

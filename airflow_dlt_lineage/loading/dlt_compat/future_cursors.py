@@ -1,88 +1,15 @@
 """Lets a row that is dated in the future pass dlt's incremental without moving its cursor."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 from dlt.extract import DltResource
 from dlt.extract.incremental.transform import ArrowIncremental, JsonIncremental
 from dlt.extract.pipe import Pipe
 
-#: Clocks and time zones differ by less.
-NEAR_FUTURE = timedelta(days=1)
-#: A number is taken for a time only if the cursor's name has one of these words. An id may be just as large.
-_WORDS_OF_TIME = {"at", "ts", "time", "timestamp", "date", "datetime", "epoch", "created", "updated", "modified"}
-#: In seconds since 1970, the years from 2001 to 5138.
-_EARLIEST, _LATEST = 10**9, 10**11
-_SPELLED_OUT = re.compile(r"(2\d{3})(0[1-9]|1[0-2])([0-3]\d)(?:[0-2]\d(?:[0-5]\d){0,2}(?:\d{3})?)?")
-
-
-@dataclass
-class FutureValues:
-    limit: datetime
-    #: By resource: the earliest value beyond the limit.
-    earliest: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        # Nothing before this day is beyond the limit in any time zone, which is far quicker to see.
-        day = self.limit.date() - timedelta(days=1)
-        self._ordinal, self._text, self._seconds = day.toordinal(), day.isoformat(), self.limit.timestamp()
-
-    def has(self, value: Any) -> bool:
-        if isinstance(value, str):
-            is_near = value >= self._text and value[4:5] == "-"
-        else:
-            is_near = isinstance(value, date) and value == value and value.toordinal() >= self._ordinal  # NaT is not
-        return is_near and (moment := instant(value)) is not None and moment > self.limit
-
-    def has_number(self, value: Any, before: Any) -> bool:
-        """Its unit, from seconds to nanoseconds, is that of the cursor ``before`` it, or else goes by its size."""
-        if (number := _number(value)) is None:
-            return False
-        if moment := _spelled_out(number):
-            return moment > self.limit
-        numbers = filter(None, (_number(before), number))
-        units = (unit for each in numbers for unit in (1, 10**3, 10**6, 10**9) if _EARLIEST <= each / unit < _LATEST)
-        return (unit := next(units, None)) is not None and number > self._seconds * unit
-
-    def note(self, resource: str, values: list[Any]) -> None:
-        self.earliest[resource] = min([*values, self.earliest.get(resource, values[0])], key=_in_order)
-
-
-def _in_order(value: Any) -> Any:
-    return _number(value) or instant(value)
-
-
-def _number(value: Any) -> float | None:
-    is_digits = isinstance(value, str) and value.isascii() and value.replace(".", "", 1).isdigit()
-    return float(value) if is_digits or isinstance(value, int | float | Decimal) else None
-
-
-def _spelled_out(number: float) -> datetime | None:
-    """For a number such as 20260301120000. As a count of milliseconds, that would be in the 27th century."""
-    if found := _SPELLED_OUT.fullmatch(f"{number:.0f}"):
-        year, month, day = map(int, found.groups())
-        with suppress(ValueError):
-            return datetime(year, month, day, tzinfo=UTC)
-    return None
-
-
-def _names_a_time(cursor_path: str) -> bool:
-    return not _WORDS_OF_TIME.isdisjoint(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+", cursor_path)))
-
-
-def instant(value: str | date) -> datetime | None:
-    """A time with no zone is taken to be in UTC."""
-    try:
-        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
-    except ValueError:
-        return None
-    moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+from airflow_dlt_lineage.model.cursor_times import FutureValues, as_number, least_time, names_a_time, unit_of
 
 
 @contextmanager
@@ -94,26 +21,13 @@ def holding_cursors(resources: Iterable[DltResource], future: FutureValues) -> I
         vars(owner)[name] = function
         patched.append((owner, name))
 
-    def watch(incremental: Any) -> None:
-        make = incremental._make_or_get_transformer
-
-        def make_or_get(kind: Any) -> Any:
-            transformer = make(kind)
-            if kind in _HOLDING and transformer.last_value_func is max and transformer.end_value is None:
-                transformer.__class__, transformer.future = _HOLDING[kind], future
-                transformer.is_named_as_time = _names_a_time(transformer.cursor_path)
-            del vars(incremental)["_make_or_get_transformer"]  # later rows cost nothing here
-            return transformer
-
-        patch(incremental, "_make_or_get_transformer", make_or_get)
-
     def watch_when_bound(step: Any) -> None:
         bind = step.bind
 
         def bind_and_watch(pipe: Pipe) -> Any:
             bound, incremental = bind(pipe), getattr(step, "_incremental", step)
-            if incremental is not None and "_make_or_get_transformer" not in vars(incremental):
-                watch(incremental)
+            if incremental is not None and "_get_transform" not in vars(incremental):
+                patch(incremental, "_get_transform", _Cursor(incremental, future).transformer_for)
             return bound
 
         patch(step, "bind", bind_and_watch)
@@ -128,43 +42,99 @@ def holding_cursors(resources: Iterable[DltResource], future: FutureValues) -> I
             vars(owner).pop(name, None)
 
 
-def _is_future(transformer: Any, value: Any, before: Any) -> bool:
-    future = transformer.future
-    return bool(future.has(value) or (transformer.is_named_as_time and future.has_number(value, before)))
+class _Cursor:
+    """Looks at each page of rows before dlt does. Only a page that may have a future time is followed row by row."""
+
+    def __init__(self, incremental: Any, future: FutureValues) -> None:
+        self._incremental, self._get_transform, self.future = incremental, incremental._get_transform, future
+        self._is_named_as_time = names_a_time(incremental.cursor_path)
+        #: The value whose unit counts for a time that is a number: the stored cursor, or else the smallest so far.
+        self._reference: Any = None
+        self._unit_is_open = self._is_named_as_time
+
+    def transformer_for(self, items: Any) -> Any:
+        transformer = self._get_transform(items)
+        is_watched = transformer.last_value_func is max and transformer.end_value is None
+        if not (is_watched and isinstance(transformer, JsonIncremental | ArrowIncremental)):
+            return transformer
+        page = items if isinstance(items, list) else [items]
+        if self._unit_is_open:
+            self._settle_unit(transformer, page)
+        vars(transformer)["cursor"] = self
+        if isinstance(transformer, ArrowIncremental):
+            transformer.__class__ = _HoldingArrow
+        else:
+            transformer.__class__ = _HoldingJson if self._may_have_future(transformer, page) else JsonIncremental
+        return transformer
+
+    def is_future(self, value: Any) -> bool:
+        return self.future.has(value) or (self._is_named_as_time and self.future.has_number(value, self._reference))
+
+    def _may_have_future(self, transformer: Any, page: list[Any]) -> bool:
+        try:
+            latest = max(map(itemgetter(transformer.cursor_path), page))
+            return transformer._compiled_cursor_path is not None or latest != latest or self.is_future(latest)
+        except Exception:  # a missing value, a model or a path: dlt knows how to read those
+            return True
+
+    def _settle_unit(self, transformer: Any, page: list[Any]) -> None:
+        """If seconds come after milliseconds, the rows so far were in the future, and the cursor goes back."""
+        if unit_of(start := transformer.start_value):
+            self._reference, self._unit_is_open = start, False
+            return
+        if (seen := transformer.last_value) is not None and as_number(seen) is None:
+            self._unit_is_open = False
+            return
+        earlier, least = self._reference, least_time([value for item in page for value in _values(transformer, item)])
+        if least is None:
+            return
+        self._reference = least if earlier is None else least_time([earlier, least])
+        if earlier is not None and self.is_future(earlier) and self.is_future(seen):
+            self.future.note(transformer.resource_name, [earlier])
+            _move_back(transformer, start, [], set(transformer.start_unique_hashes), True, _is_legacy(transformer))
+            self._incremental._cached_state["last_value"] = start  # with a lag, dlt takes the later of the two
+
+
+def _values(transformer: Any, item: Any) -> list[Any]:
+    """Those of a row or a table that may be its least time. dlt says what is wrong with one that lacks the cursor."""
+    if not isinstance(transformer, ArrowIncremental):
+        return [] if item is None else [transformer.find_cursor_value(item)]
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    try:
+        column = item[transformer.cursor_path]
+        least = pc.min(column if hasattr(column, "to_pylist") else pa.array(column)).as_py()
+    except Exception:
+        return []
+    return [least] if unit_of(least) or as_number(least) is None else _as_list(column)
+
+
+def _as_list(column: Any) -> Any:
+    return column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
 
 
 class _HoldingJson(JsonIncremental):
-    future: FutureValues
+    cursor: _Cursor
 
     def __call__(self, row: Any) -> Any:
         before = self.last_value, self.last_rows, self.unique_hashes, self.seen_data, _is_legacy(self)
         result = JsonIncremental.__call__(self, row)
-        if (
-            (value := self.last_value) is not before[0]
-            and _is_future(self, value, before[0])
-            and _move_back(self, *before)
-        ):
-            self.future.note(self.resource_name, [value])
+        if (value := self.last_value) is not before[0] and self.cursor.is_future(value) and _move_back(self, *before):
+            self.cursor.future.note(self.resource_name, [value])
         return result
 
 
 class _HoldingArrow(ArrowIncremental):
-    future: FutureValues
+    cursor: _Cursor
 
     def __call__(self, table: Any) -> Any:
         before = self.last_value, self.last_rows, set(self.unique_hashes), self.seen_data, _is_legacy(self)
-        result = ArrowIncremental.__call__(self, table)
-        if (
-            self.last_value is not before[0]
-            and _is_future(self, self.last_value, before[0])
-            and _move_back(self, *before)
-        ):
-            column = table[self.cursor_path]
-            values = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
-            others = [not _is_future(self, value, before[0]) for value in values]
-            self.future.note(
-                self.resource_name, [v for v, is_other in zip(values, others, strict=True) if not is_other]
-            )
+        result, is_future = ArrowIncremental.__call__(self, table), self.cursor.is_future
+        if self.last_value is not before[0] and is_future(self.last_value) and _move_back(self, *before):
+            values = _as_list(table[self.cursor_path])
+            others = [not is_future(value) for value in values]
+            self.cursor.future.note(self.resource_name, list(filter(is_future, values)))
             ArrowIncremental.__call__(self, table.loc[others] if hasattr(table, "loc") else table.filter(others))
         return result
 
@@ -180,6 +150,3 @@ def _move_back(transformer: Any, value: Any, rows: Any, hashes: Any, had_data: b
         return False
     vars(transformer).update(last_value=value, last_rows=rows, unique_hashes=hashes, unique_hashes_legacy=is_legacy)
     return True
-
-
-_HOLDING = {JsonIncremental: _HoldingJson, ArrowIncremental: _HoldingArrow}

@@ -8,10 +8,10 @@ from decimal import Decimal, InvalidOperation
 from dlt.common.schema.typing import TTableSchemaColumns
 
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
-from airflow_dlt_lineage.loading.dlt_compat.future_cursors import instant
 from airflow_dlt_lineage.loading.files import file_rows
 from airflow_dlt_lineage.loading.packages import data_files
 from airflow_dlt_lineage.loading.waiting import WaitingBatch
+from airflow_dlt_lineage.model.cursor_times import instant
 from airflow_dlt_lineage.model.values import without_trailing_zeros
 from airflow_dlt_lineage.runs.batch import Resource
 

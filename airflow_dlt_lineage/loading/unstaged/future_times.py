@@ -8,7 +8,8 @@ from dlt import Schema
 from dlt.extract import DltSource
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.dlt_compat.future_cursors import NEAR_FUTURE, FutureValues, holding_cursors
+from airflow_dlt_lineage.loading.dlt_compat.future_cursors import holding_cursors
+from airflow_dlt_lineage.model.cursor_times import NEAR_FUTURE, FutureValues
 from airflow_dlt_lineage.model.policy import HealPolicy
 from airflow_dlt_lineage.model.refusal import Refusal
 
