@@ -17,7 +17,7 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from airflow_dlt_lineage.diagnosis import Diagnosis, Kind, Verdict, classify, repeats, sources
 from airflow_dlt_lineage.errors import BusyError, UnhealableError
 from airflow_dlt_lineage.healing.healer import is_interrupt
-from airflow_dlt_lineage.loading.files.oversized import oversized_column
+from airflow_dlt_lineage.loading.files.oversized import oversized_columns
 from airflow_dlt_lineage.loading.nulls.policy import declared_null_refusal
 from airflow_dlt_lineage.loading.secrets import remember_configured_secrets
 from airflow_dlt_lineage.model.advice import repeated, set_aside
@@ -107,7 +107,7 @@ class Failure:
 
 def _oversized(error: PipelineStepFailed, table: str | None) -> tuple[str, str] | None:
     try:
-        return oversized_column(cast(Pipeline, error.pipeline), error.load_id, table)
+        return next(oversized_columns(cast(Pipeline, error.pipeline), error.load_id, table), None)
     except Exception as failure:  # the refusal holds without its column
         log.warning("Could not look for the value in load %s: %s", error.load_id, type(failure).__name__)
         return None

@@ -24,6 +24,14 @@ pytestmark = only(*MYSQLS)
 NESTED, MERGE = TABLES[:3], "delete-insert"
 
 
+def test_a_decimal_that_is_no_number_is_one_bad_row(site):
+    values = [Decimal("1.5E+15"), Decimal("NaN"), Decimal("1E+90")]
+    rows = [{"id": n, "v": value, "raw": b"\x00"} for n, value in enumerate(values)]
+    site.heal(dlt.resource(rows, name="orders"), HealPolicy(bad_rows="quarantine"))
+    assert [(row["v"], row["raw"]) for row in site.table("orders")] == [(values[0], b"\x00")]
+    assert site.counts("_dlt_rejected_rows") == [2]
+
+
 @pytest.mark.parametrize("preflight", [True, False])
 def test_append_becomes_merge(site, preflight):
     site.plain(shop(orders([1, 2], depth=2)))

@@ -119,6 +119,47 @@ def test_a_bad_nested_row_takes_its_root_and_keeps_every_digit(site):
     assert sorted(Decimal(item["v"]) for item in items) == [exact, GOOD]
 
 
+@pytest.mark.parametrize("bad", ["NaN", "-Infinity", "1E+200", "9" * 90])
+def test_a_decimal_that_would_fail_the_whole_load_is_one_bad_row(site, replay, bad):
+    rows = [order(1, GOOD, "it's (a), b"), order(2, Decimal(bad), "b"), order(3, None, "c")]
+    found = refusal(site, priced(rows, **MERGE))
+    assert (found.code, found.column, found.cause[:9]) == ("bad_value", "v", "1 row has")
+
+    site.heal(None, KEEP)
+
+    assert (column(site, "v"), column(site, "label", "orders__items")) == ([GOOD, None], ["it's (a), b", "c"])
+    assert [f"{Decimal(json.loads(row['row_data'])['v']):f}" for row in rejected(site)] == [f"{Decimal(bad):f}"]
+    assert "still does not fit" in replay()[0]
+
+
+def test_a_decimal_is_stored_exactly_however_it_is_written(site):
+    values = [Decimal(text) for text in ("1.5E+15", "1E+23", "-1.23E-7", "0E-9", "1" * 28 + ".1" + "0" * 12)]
+    site.heal(orders([{"id": n, "note": "a,(b)\n'E+'", "v": value} for n, value in enumerate(values)]))
+    assert (column(site, "v"), set(column(site, "note"))) == (values, {"a,(b)\n'E+'"})
+
+
+@only("duckdb", "bigquery")
+@pytest.mark.parametrize("bad", [BAD, Decimal(10**12), Decimal("NaN")])
+def test_a_value_that_parquet_cannot_write_is_a_bad_row_of_its_table_alone(site, bad):
+    def source():
+        healthy = dlt.resource([{"id": 1}], name="tickets", file_format="parquet")
+        return [priced([order(1, GOOD, "a"), order(2, bad, "b")], file_format="parquet"), healthy]
+
+    found = refusal(site, source())
+    assert (found.cause[:9], found.column, site.counts("tickets")) == ("1 row has", "v", [1])
+
+    site.heal(None, KEEP)
+    assert (column(site, "v"), rejected_ids(site), site.counts("tickets")) == ([GOOD], [2], [1])
+
+
+@only("duckdb")
+def test_so_is_an_integer_that_parquet_cannot_write_in_another_process(site, monkeypatch):
+    monkeypatch.setenv("NORMALIZE__WORKERS", "2")
+    columns = {"v": {"data_type": "bigint", "precision": 16}}
+    site.heal(orders([{"id": 1, "v": 1}, {"id": 2, "v": 70_000}], columns=columns, file_format="parquet"), KEEP)
+    assert (column(site, "v"), rejected_ids(site)) == ([1], [2])
+
+
 @only("duckdb")
 def test_more_bad_rows_than_the_limit_refuse_the_table(site):
     found = refusal(site, priced([order(n, BAD) for n in range(3)]), HealPolicy(bad_rows="quarantine", max_bad_rows=2))

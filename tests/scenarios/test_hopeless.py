@@ -66,8 +66,9 @@ def test_the_column_is_named_although_postgres_names_none(site, kind, value, fil
 @only("duckdb")
 def test_an_error_in_another_process_is_refused_in_its_own_words(site, monkeypatch):
     monkeypatch.setenv("NORMALIZE__WORKERS", "2")
+    row = {"a": [{"Mass": Decimal("7" * 45)}], "note": "only Parquet keeps a \0"}
     with pytest.raises(UnhealableError) as refused:
-        site.heal(HOPELESS["nested decimal"][0]())
+        site.heal(visits(row, file_format="parquet"))
     assert refused.value.column == "mass"
     assert refused.value.refusals[0].cause.startswith("Rescaling Decimal")
 

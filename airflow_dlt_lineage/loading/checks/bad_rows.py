@@ -35,7 +35,7 @@ class Rule:
     #: Known without asking the stage.
     count: int = 0
     example: str | None = None
-    #: By row id, the values that the stage has rounded.
+    #: By row id, the values that the stage has rounded, or has NULL for.
     exact: Mapping[str, str] = field(default_factory=dict)
     #: Why these rows cannot be left out.
     obstacle: str | None = None

@@ -8,7 +8,7 @@ from typing import Any, cast
 from dlt import Pipeline, Schema
 from dlt.common.configuration import inject_section
 from dlt.common.configuration.specs import ConfigSectionContext
-from dlt.common.destination import DestinationCapabilitiesContext, TDestinationReferenceArg
+from dlt.common.destination import TDestinationReferenceArg
 from dlt.common.destination.client import DestinationClientConfiguration
 from dlt.common.pipeline import LoadInfo
 from dlt.common.schema.utils import normalize_schema_name
@@ -62,23 +62,6 @@ def capabilities_from(pipeline: Pipeline, resolved: DestinationClientConfigurati
         yield
     finally:
         pipeline._destination = original
-
-
-@contextmanager
-def preferring(pipeline: Pipeline, file_format: Any) -> Iterator[None]:
-    """Inside, tables for which no file format is named are normalized to this one."""
-    original = pipeline._get_destination_capabilities
-
-    def capabilities() -> DestinationCapabilitiesContext:
-        found = original()
-        found.preferred_loader_file_format = file_format
-        return found
-
-    vars(pipeline)["_get_destination_capabilities"] = capabilities
-    try:
-        yield
-    finally:
-        del vars(pipeline)["_get_destination_capabilities"]
 
 
 def schema_named(pipeline: Pipeline, name: str) -> Schema:

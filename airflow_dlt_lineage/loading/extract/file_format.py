@@ -8,8 +8,9 @@ from dlt.common.storages import FileStorage
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.healing.healer import is_interrupt
-from airflow_dlt_lineage.loading.dlt_compat import internals, working_dir
+from airflow_dlt_lineage.loading.dlt_compat import file_formats, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED, NEW
+from airflow_dlt_lineage.loading.files.oversized import oversized_columns
 
 #: Of extracted files, which are compressed. Below this, importing pyarrow costs more than it saves.
 LEAST_BYTES = 50_000
@@ -27,12 +28,28 @@ def normalize_in_bulk(pipeline: Pipeline, file_format: str | None) -> NormalizeI
     if pipeline.staging or _cuts_times(pipeline) or any(map(_has_nul, files)):
         return None
     try:
-        with internals.preferring(pipeline, file_format):
+        with file_formats.preferring(pipeline, file_format):
             return pipeline.normalize()
     except PipelineStepFailed as error:
         if is_interrupt(error.exception):
             raise error.exception from None
         return None
+
+
+def beyond_parquet(pipeline: Pipeline, load_id: str) -> set[str]:
+    """The root tables of dicts with a value that Parquet cannot write. In another format it would reach the stage."""
+    schema = pipeline.get_load_package_info(load_id).schema
+    files = working_dir.folder_of(pipeline).glob(f"{EXTRACTED}/{load_id}/{NEW}/*.typed-jsonl*")
+    by_table: dict[str, list[Path]] = {}
+    for path in files:
+        by_table.setdefault(path.name.partition(".")[0], []).append(path)
+    return {
+        root
+        for root, paths in by_table.items()
+        # BigQuery would detect other types in another format.
+        if root in schema.tables and not schema.tables[root].get("x-bigquery-autodetect-schema")
+        if any(oversized_columns(pipeline, load_id, root)) and not any(map(_has_nul, paths))
+    }
 
 
 def _has_nul(path: Path) -> bool:

@@ -9,10 +9,10 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from airflow_dlt_lineage.diagnosis import Kind
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.dlt_compat import working_dir
+from airflow_dlt_lineage.loading.dlt_compat import file_formats, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.quick_files import collecting_seldom, compressing_lightly
 from airflow_dlt_lineage.loading.extract import held_back
-from airflow_dlt_lineage.loading.extract.file_format import normalize_in_bulk
+from airflow_dlt_lineage.loading.extract.file_format import beyond_parquet, normalize_in_bulk
 from airflow_dlt_lineage.loading.failures import Failure
 from airflow_dlt_lineage.loading.files import file_rows
 from airflow_dlt_lineage.loading.files.oversized import widen_outgrown_integers
@@ -30,24 +30,29 @@ def normalize_batch(run: RunContext, waiting: WaitingBatch, null_policy: NullPol
     if waiting.batch.is_partial:
         held_back.remove_files_of_others(waiting)
     with working_dir.working_in(run.pipeline, waiting.path), compressing_lightly(), collecting_seldom():
-        rows = normalize(run.pipeline, null_policy, run.warehouse.abilities.bulk_format)
+        rows = normalize(run.pipeline, null_policy, run.warehouse.abilities.bulk_format, is_staged=True)
     waiting.describe(normalized(waiting.batch, waiting.path, rows))
 
 
 def normalize(
-    pipeline: Pipeline, null_policy: NullPolicy | None, bulk_format: str | None = None
+    pipeline: Pipeline, null_policy: NullPolicy | None, bulk_format: str | None = None, *, is_staged: bool = False
 ) -> dict[tuple[str, str], int]:
     """Gives the rows by load id and table. With no ``null_policy``, NOT NULL is never relaxed."""
     remember_configured_secrets()
     widen_outgrown_integers(pipeline)
-    info = normalize_in_bulk(pipeline, bulk_format)
+    info, with_bad_values = normalize_in_bulk(pipeline, bulk_format), set[str]()
     while True:
         try:
-            info = info or pipeline.normalize()
+            with file_formats.without_parquet(pipeline, with_bad_values):
+                info = info or pipeline.normalize()
         except PipelineStepFailed as error:
             failure = Failure.of(error)
             if failure.may_pass:
                 raise
+            is_bad = is_staged and failure.diagnosis.kind in (Kind.BAD_VALUE, Kind.LIMIT)
+            if is_bad and failure.load_id and (more := beyond_parquet(pipeline, failure.load_id) - with_bad_values):
+                with_bad_values |= more
+                continue
             is_null = failure.diagnosis.kind is Kind.NULL_IN_REQUIRED
             if not (
                 is_null and null_policy and failure.load_id and _relax(pipeline, failure, failure.load_id, null_policy)

@@ -64,7 +64,7 @@ def count(path: Path, file_format: str) -> int | None:
 def may_lack(path: Path, columns: Collection[str]) -> bool:
     """For a file of INSERT values: false only if every row has all ``columns``. Far quicker than reading the rows."""
     lines = _lines(path)
-    names = _names(next(lines, ""))
+    names = column_names(next(lines, ""))
     if {name.casefold() for name in names if name in columns} != {column.casefold() for column in columns}:
         return True
     last = max((at for at, name in enumerate(names) if name in columns), default=-1)
@@ -122,7 +122,7 @@ def _parquet(path: Path, columns: Collection[str], at_once: int = 8192) -> Itera
 def _insert_values(path: Path, columns: Collection[str]) -> Iterator[Row]:
     """dlt writes the columns' names on the first line, then VALUES, then a row a line."""
     lines = _lines(path)
-    names = _names(next(lines, ""))
+    names = column_names(next(lines, ""))
     wanted = [name for name in names if name in columns]
     parts = (
         f"({_VALUE})" if name in columns else _VALUE for name in names[: names.index(wanted[-1]) + 1 if wanted else 0]
@@ -130,23 +130,29 @@ def _insert_values(path: Path, columns: Collection[str]) -> Iterator[Row]:
     match = re.compile(rf"\({','.join(parts)}[,)]").match
     for line in (line for line in lines if line.startswith("(")):
         if found := match(line):
-            yield dict(zip(wanted, map(_literal, found.groups()), strict=True))
+            yield dict(zip(wanted, map(literal, found.groups()), strict=True))
             continue
-        values, depth = [""], 0
-        for piece in _PIECE.findall(line.strip().rstrip(",;")[1:-1]):
-            depth += (piece == "(") - (piece == ")")
-            if piece == "," and not depth:
-                values.append("")
-            else:
-                values[-1] += piece
-        yield {name: _literal(value) for name, value in zip(names, values, strict=False) if name in columns}
+        values = zip(names, split_values(line), strict=False)
+        yield {name: literal(value) for name, value in values if name in columns}
 
 
-def _names(header: str) -> list[str]:
+def split_values(line: str) -> list[str]:
+    """The SQL of each value in a row of INSERT values."""
+    values, depth = [""], 0
+    for piece in _PIECE.findall(line.strip().rstrip(",;")[1:-1]):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += piece
+    return values
+
+
+def column_names(header: str) -> list[str]:
     return re.findall(r'"([^"]+)"', header)
 
 
-def _literal(sql: str) -> str | None:
+def literal(sql: str) -> str | None:
     if text := _TEXT.fullmatch(sql):
         return _ESCAPED.sub(lambda escaped: escaped[0][-1], text[1])
     return None if sql == "NULL" else sql

@@ -1,17 +1,25 @@
-"""Finds in a package's files the decimals that even the stage rounds: most warehouses have none without a scale."""
+"""Finds in a package's files the decimals that even the stage would round, misread or reject."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any
 
-from airflow_dlt_lineage.loading.files import file_rows
+from airflow_dlt_lineage.loading.files import file_rows, rewriting
 from airflow_dlt_lineage.loading.files.misfits import decimal_places
 from airflow_dlt_lineage.loading.packages import DataFile, Package
+from airflow_dlt_lineage.model.schema import DataType
+from airflow_dlt_lineage.model.values import without_trailing_zeros
 from airflow_dlt_lineage.warehouses.stages import StageTable
 
 _MOST_IDS = 1000
+#: DuckDB reads a longer number as a float, as it does one with an exponent.
+_MOST_DIGITS = 38
+_ODD = (b"E-", b"E+", b"NaN", b"Infinity")
+_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 
 
 @dataclass
@@ -27,40 +35,77 @@ class LongDecimals:
     values: dict[str, str] = field(default_factory=dict)
 
 
-def find_long_decimals(package: Package, tables: Sequence[StageTable]) -> Iterator[LongDecimals]:
-    staged, fold = {table.target: table for table in tables}, package.client.capabilities.casefold_identifier
-    for root, chain in package.chains.items():
-        for name, wanted in zip(package.tables[root], chain.tables, strict=True):
-            columns = staged[wanted.ref].columns if wanted.ref in staged else ()
-            scales = {c.name: c.type.scale for c in columns if c.type.family == "decimal" and c.type.scale is not None}
-            if not scales:
-                continue
-            # dlt folds the names in some files and not in others.
-            spelled = {s: fold(n) for n in package.schema.tables[name]["columns"] for s in (n, fold(n))}
-            by_spelling = {spelling: scales[column] for spelling, column in spelled.items() if column in scales}
-            ids = [spelling for spelling, column in spelled.items() if column == chain.id_column]
-            found: dict[str, LongDecimals] = {}
-            for row in (row for file in package.files(name) for row in _doubtful_rows(file, by_spelling, ids)):
-                for spelling in (s for s in row.keys() & by_spelling.keys() if decimal_places(row[s]) > by_spelling[s]):
+@dataclass
+class Decimals:
+    """What the files of a batch have shown."""
+
+    long: list[LongDecimals] = field(default_factory=list)
+    #: The files that must be written again with ``as_staged``, and their decimal columns.
+    to_rewrite: dict[Path, dict[str, DataType]] = field(default_factory=dict)
+
+    def search(self, package: Package, tables: Sequence[StageTable]) -> None:
+        staged, fold = {table.target: table for table in tables}, package.client.capabilities.casefold_identifier
+        for root, chain in package.chains.items():
+            for name, wanted in zip(package.tables[root], chain.tables, strict=True):
+                columns = staged[wanted.ref].columns if wanted.ref in staged else ()
+                if not (decimals := {c.name: c.type for c in columns if c.type.family == "decimal"}):
+                    continue
+                # dlt folds the names in some files and not in others.
+                spelled = {s: fold(n) for n in package.schema.tables[name]["columns"] for s in (n, fold(n))}
+                types = {spelling: decimals[column] for spelling, column in spelled.items() if column in decimals}
+                ids = [spelling for spelling, column in spelled.items() if column == chain.id_column]
+                found: dict[str, LongDecimals] = {}
+                for row, spelling in (bad for file in package.files(name) for bad in self._bad(file, types, ids)):
                     column, value = spelled[spelling], str(row[spelling])
                     long = found.setdefault(column, LongDecimals(package.load_id, wanted.ref.name, column, value))
                     long.count += 1
                     long.values |= {str(row[i]): value for i in ids if i in row and len(long.values) < _MOST_IDS}
-            yield from found.values()
+                self.long += found.values()
+
+    def _bad(self, file: DataFile, types: dict[str, DataType], ids: list[str]) -> Iterator[tuple[dict[str, Any], str]]:
+        """Each row and column whose value the stage will not have."""
+        can_rewrite = file.name.file_format in rewriting.FORMATS
+        for row in _doubtful_rows(file, types, ids):
+            for name in row.keys() & types.keys():
+                staged = as_staged(types, name, row[name]) if can_rewrite else row[name]
+                if staged is not row[name]:
+                    self.to_rewrite[file.path] = types
+                if staged is None or ((scale := types[name].scale) is not None and decimal_places(staged) > scale):
+                    yield row, name
 
 
-def _doubtful_rows(file: DataFile, scales: Mapping[str, int], ids: list[str]) -> Iterator[dict[str, Any]]:
+def as_staged(types: Mapping[str, DataType], column: str, value: Any) -> Any:
+    """``value`` itself, or its plain digits, or ``None`` if it would fail the whole load."""
+    try:
+        number = Decimal(text := str(value))
+    except InvalidOperation:
+        return value
+    if not number.is_finite() or (number and (size := types[column].size) is not None and number.adjusted() >= size):
+        return None
+    is_plain = not number or abs(number.adjusted()) > 100 or ("E" not in text and len(text) <= _MOST_DIGITS)
+    return value if is_plain else without_trailing_zeros(number)
+
+
+def _doubtful_rows(file: DataFile, types: Mapping[str, DataType], ids: list[str]) -> Iterator[dict[str, Any]]:
     path, file_format = file.path, file.name.file_format
+    scales = {name: kind.scale for name, kind in types.items() if kind.scale is not None}
     with suppress(file_rows.Unreadable):
         if file_format == "parquet":
-            if columns := _finer_in_parquet(file, scales):
+            if scales and (columns := _finer_in_parquet(file, scales)):
                 yield from file_rows.rows(path, file_format, [*columns, *ids])
             return
         # In JSON a decimal is in quotes, and a float is not.
-        digits = re.compile(rf"\.\d{{{min(scales.values())}}}\d*[1-9]" + ('0*"' if file_format == "jsonl" else ""))
-        texts = (chunk.decode("latin-1") for chunk in file_rows.chunks(path))
-        if any("E-" in text or digits.search(text) for text in texts):
-            yield from file_rows.rows(path, file_format, [*scales, *ids])
+        end = '0*"' if file_format == "jsonl" else ""
+        finer = re.compile(rf"\.\d{{{min(scales.values())}}}\d*[1-9]{end}".encode()) if scales else None
+        limits = [kind.size for kind in types.values() if kind.size is not None]
+        too_long = b"0" * (min(*limits, _MOST_DIGITS) + 1) if limits else None
+
+        def is_doubtful(chunk: bytes) -> bool:
+            is_odd = any(odd in chunk for odd in _ODD) or (too_long and too_long in chunk.translate(_AS_ZEROS))
+            return bool(is_odd or (finer and finer.search(chunk)))
+
+        if any(map(is_doubtful, file_rows.chunks(path))):
+            yield from file_rows.rows(path, file_format, [*types, *ids])
 
 
 def _finer_in_parquet(file: DataFile, scales: Mapping[str, int]) -> list[str]:

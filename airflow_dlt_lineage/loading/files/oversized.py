@@ -1,7 +1,7 @@
-"""Finds the column with a value too large for its declared size. Most warehouses and Arrow do not name it."""
+"""Finds the column with a value that its declared size cannot hold. Most warehouses and Arrow do not name it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,15 @@ from dlt.common.json import json
 from dlt.common.storages import FileStorage
 
 from airflow_dlt_lineage.loading.files import file_rows
+from airflow_dlt_lineage.loading.files.misfits import fits
+from airflow_dlt_lineage.model.schema import DataType
 
 _SIZED = ("text", "decimal", "bigint")
+_NO_NUMBERS = ("NaN", "Infinity", "-Infinity")
 
 
-def oversized_column(pipeline: Pipeline, load_id: str, table: str | None) -> tuple[str, str] | None:
-    """The table and column of the first such value in the files of ``table``, or of any table."""
+def oversized_columns(pipeline: Pipeline, load_id: str, table: str | None) -> Iterator[tuple[str, str]]:
+    """The table and column of each such value in the files of ``table``, or of any table."""
     package = pipeline.get_load_package_info(load_id)
     default = pipeline.destination.capabilities().decimal_precision
     files = ((Path(job.file_path), job.job_file_info) for jobs in package.jobs.values() for job in jobs)
@@ -25,8 +28,7 @@ def oversized_column(pipeline: Pipeline, load_id: str, table: str | None) -> tup
             for column, value in row.items():
                 hints = {"data_type": "decimal"} if isinstance(value, Decimal) else {}
                 if not _fits(value, hints | dict(declared.get(column, {})), default):
-                    return name, column
-    return None
+                    yield name, column
 
 
 def widen_outgrown_integers(pipeline: Pipeline) -> None:
@@ -90,18 +92,11 @@ def _each(nested: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 def _fits(value: Any, hints: Mapping[str, Any], default: tuple[int, int]) -> bool:
     kind, precision = hints.get("data_type"), hints.get("precision")
+    if kind == "decimal":
+        scale = default[1] if hints.get("scale") is None else hints["scale"]
+        return str(value) not in _NO_NUMBERS and fits(
+            value, DataType("", kind, scale, (precision or default[0]) - scale)
+        )
     if kind == "text":
-        return not (precision and isinstance(value, str) and len(value) > precision)
-    if kind not in _SIZED:
-        return True
-    try:
-        number = Decimal(str(value))
-    except InvalidOperation:
-        return True
-    if not number.is_finite() or not number:
-        return True
-    if kind == "bigint":
-        limit = 2 ** ((precision or 64) - 1)
-        return -limit <= number < limit
-    scale = default[1] if hints.get("scale") is None else hints["scale"]
-    return number.adjusted() < (precision or default[0]) - scale
+        return not (precision and isinstance(value, str)) or fits(value, DataType("", kind, size=precision))
+    return kind != "bigint" or fits(value, DataType("", "integer", size=precision))

@@ -16,7 +16,8 @@ from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import stage_step, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import COMPLETED, NEW, NORMALIZED, PACKAGE_SCHEMA, STARTED
 from airflow_dlt_lineage.loading.failures import Failure
-from airflow_dlt_lineage.loading.files.long_decimals import find_long_decimals
+from airflow_dlt_lineage.loading.files.long_decimals import Decimals, as_staged
+from airflow_dlt_lineage.loading.files.rewriting import rewrite
 from airflow_dlt_lineage.loading.packages import Package, data_files
 from airflow_dlt_lineage.loading.stage import parquet_files
 from airflow_dlt_lineage.loading.stage.stage import Stage
@@ -77,12 +78,13 @@ def _load(run: RunContext, stage: Stage, folder: Path, packages: Sequence[Packag
     live = run.warehouse.describe(ref for p in packages for chain in p.chains.values() for ref in chain.refs)
     tables = {package.load_id: list(stage_tables(run.warehouse, stage, package, live)) for package in packages}
     stage.create(tables)
-    stage.long_decimals = [found for p in packages for found in find_long_decimals(p, tables[p.load_id])]
+    decimals = Decimals(stage.long_decimals)
     shutil.rmtree(scratch)
     scratch.mkdir()
     working_dir.copy_state(folder, scratch)
     for package in packages:
-        _copy(run, package, tables[package.load_id], scratch / NORMALIZED / package.load_id)
+        decimals.search(package, tables[package.load_id])
+        _copy(run, package, tables[package.load_id], decimals, scratch / NORMALIZED / package.load_id)
     by_name = {package.schema.name: package for package in packages}
 
     def package_of(schema: Schema) -> Package:
@@ -101,7 +103,7 @@ def _load(run: RunContext, stage: Stage, folder: Path, packages: Sequence[Packag
     return info
 
 
-def _copy(run: RunContext, package: Package, tables: Sequence[StageTable], path: Path) -> None:
+def _copy(run: RunContext, package: Package, tables: Sequence[StageTable], decimals: Decimals, path: Path) -> None:
     """dlt moves the files that it loads, and names a BigQuery job after its file. So each stage gets new names."""
     shutil.copytree(package.path, path, ignore=lambda inside, names: names if inside.endswith("_jobs") else ())
     working_dir.reset_package(path)
@@ -109,7 +111,10 @@ def _copy(run: RunContext, package: Package, tables: Sequence[StageTable], path:
     staged = {table.target: LiveTable(table.ref, table.columns) for table in tables}
     for file in package.files():
         copy = path / NEW / file.name._replace(file_id=uuid.uuid4().hex[:16], retry_count=0).file_name()
-        working_dir.link(file.path, copy)
+        if types := decimals.to_rewrite.get(file.path):
+            rewrite(file.path, copy, file.name.file_format, types, partial(as_staged, types))
+        else:
+            working_dir.link(file.path, copy)
         if file.name.file_format == "parquet" and run.warehouse.abilities.checks_file_modes:
             table = package.ref(file.name.table_name)
             parquet_files.match(copy, staged[table], str(table))
