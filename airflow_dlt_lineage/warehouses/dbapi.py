@@ -95,6 +95,9 @@ class DbApiWarehouse(Warehouse):
     def create_private_table(self, ref: TableRef, definitions: str) -> list[str]:
         return [self.create_sql(ref, definitions)]
 
+    def stage_column(self, column: LiveColumn) -> str:
+        return f"{self.quote(column.name)} {column.type.sql} NULL"
+
     def drop_schema(self, name: str) -> list[str]:
         return [f"DROP SCHEMA IF EXISTS {self.quote(name)} CASCADE"]
 

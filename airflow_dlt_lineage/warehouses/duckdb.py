@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from airflow_dlt_lineage.model.changes import Backfill, Change, Convert, Widen
 from airflow_dlt_lineage.model.plan import Step
-from airflow_dlt_lineage.model.schema import Abilities, DataType, TableRef
+from airflow_dlt_lineage.model.schema import Abilities, DataType, LiveColumn, TableRef
 from airflow_dlt_lineage.warehouses.alter_using import AltersUsing
 from airflow_dlt_lineage.warehouses.base import Outcome
 from airflow_dlt_lineage.warehouses.transaction import Transaction
@@ -45,6 +45,10 @@ class DuckDb(AltersUsing, destination="duckdb"):
 
     def open_cursor(self) -> "DuckDBPyConnection":
         return self.connection  # a DuckDB cursor is another connection, without this one's settings
+
+    def stage_column(self, column: LiveColumn) -> str:
+        """Choosing a compression takes a third of the time of a load into the stage, which is read only once."""
+        return f"{super().stage_column(column)} USING COMPRESSION uncompressed"
 
     def columns_sql(self, dataset: str, tables: Collection[str]) -> str:
         names = ", ".join(f"lower({self.literal(name)})" for name in tables)

@@ -84,7 +84,7 @@ class SchemaStages(Stages):
                     for sql in warehouse.create_private_schema(schema):
                         warehouse.execute(sql)
                 for table in (table for table in tables if table.ref.dataset == schema):
-                    columns = ", ".join(f"{warehouse.quote(c.name)} {c.type.sql} NULL" for c in table.columns)
+                    columns = ", ".join(map(warehouse.stage_column, table.columns))
                     for sql in warehouse.create_private_table(table.ref, columns):
                         warehouse.execute(sql)
 
