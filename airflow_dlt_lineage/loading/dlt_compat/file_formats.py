@@ -17,7 +17,7 @@ def preferring(pipeline: Pipeline, file_format: str) -> AbstractContextManager[N
 def without_parquet(pipeline: Pipeline, roots: Collection[str]) -> AbstractContextManager[None]:
     """Inside, these root tables and their nested tables get another format, even if they name Parquet."""
 
-    def change(found: DestinationCapabilitiesContext) -> None:
+    def change(found: Any) -> None:
         found.loader_file_format_selector = partial(_select, found.loader_file_format_selector, roots)
 
     return _with_capabilities(pipeline, change)
