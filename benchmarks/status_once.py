@@ -1,5 +1,6 @@
 """Fills an empty Airflow database with runs, and times the status view: ``RESULT_FILE ROUNDS``."""
 
+import gc
 import json
 import sys
 import uuid
@@ -33,15 +34,16 @@ def add_runs(hours_ago: range) -> None:
     runs, tasks, state = [], [], []
     for hours in hours_ago:
         at = NOW - timedelta(hours=hours)
+        run_id, cursor = f"scheduled__{at.isoformat()}", f"updated_at from {at:%F %R} to {at:%F %R}"
         for number in range(PIPELINES):
             is_blocked, name = number < BLOCKED and hours < 15, f"pipeline_{number}"
             result = Result.BLOCKED if is_blocked else Result.ROWS if (hours + number) % 3 else Result.NO_ROWS
-            ids: dict[str, Any] = {"dag_id": name, "run_id": f"scheduled__{at.isoformat()}"}
+            ids: dict[str, Any] = {"dag_id": name, "run_id": run_id}
             ended, run = "failed" if is_blocked else "success", 10**6 - hours * PIPELINES - number
             runs.append(ids | {"id": run, "state": ended, "run_type": "scheduled", "run_after": at, "end_date": at})
             ids["task_id"] = "load"
             tasks.append(ids | {"id": uuid.uuid4(), "state": ended, "pool": "default_pool", "pool_slots": 1})
-            rows, cursor = 1000 + hours if result is Result.ROWS else 0, f"updated_at from {at:%F %R} to {at:%F %R}"
+            rows = 1000 + hours if result is Result.ROWS else 0
             record = RunRecord(pipeline=name, dataset="raw", rows=rows, cursor=cursor, cause="A new key." * is_blocked)
             key = run_record.key(run_record.pipeline_id(name), result)
             for kept, value in ((key, record.model_dump_json()), (f"{EVENT_PREFIX}{hours}", EVENT)):
@@ -53,7 +55,7 @@ def add_runs(hours_ago: range) -> None:
 
 
 def delete_a_record() -> None:
-    """The next view must then read every record, as the first after a restart does."""
+    """The next view can then use no cache, like the first after a restart."""
     state = TaskStateStoreModel
     oldest = select(state.id).where(state.key.endswith(f".{Result.ROWS}")).order_by(state.updated_at).limit(1)
     with create_session() as session:
@@ -78,7 +80,9 @@ def main(result: Path, rounds: int) -> None:
 
     series = []
     for hours_ago in (range(20), range(20, 200)):
+        gc.disable()  # it would go through all the rows again and again
         add_runs(hours_ago)
+        gc.enable()
         view()  # the first imports the page
         first, again = [], []
         for _ in range(rounds):

@@ -22,6 +22,8 @@ _RESULTS = {str(result): result for result in Result}
 #: A record that takes longer to be committed only costs the cache.
 _COMMITTED_WITHIN = timedelta(minutes=1)
 _ID_LENGTH = len(run_record.pipeline_id())
+#: For each DAG. Those that run most often, and so have most of the records, need no older ones.
+_NEWEST_RUNS = RECENT * 3 // 2
 
 
 class _Cache(NamedTuple):
@@ -55,13 +57,14 @@ def tries(dag_ids: Collection[str]) -> list[Try]:
     with airflow_db.session() as db:
         airflow_db.turn_jit_off(db)
         count_then, count = db.execute(counts.where(_is_record(values), is_success)).one()
-        if count_then != cached.records:  # one has been deleted, or written again
-            cached = _EMPTY
-        fresh = _latest_tries(db, values, or_(values.at > cached.until, ~is_success))
+        if count_then and count_then == cached.records:
+            known, unknown = cached.tries, values.at > cached.until
+        else:  # there is no cache, or one of its records has been deleted or written again
+            known, unknown = _of_newest_runs(db, values)
+        found = [*known, *_latest_tries(db, values, or_(~is_success, unknown))]
         present = _tasks_of_latest_runs(db, dag_ids)
-    found = [*cached.tries, *fresh]
     successes = _latest_successes(one for one in found if one.result in SUCCESSES and one.at <= until)
-    _caches[values.is_state] = _Cache(until, count, successes)
+    _caches[values.is_state] = _Cache(until, count, list(chain.from_iterable(successes.values())))
     return [one for one in found if (one.dag_id, one.task_id) in present]
 
 
@@ -115,6 +118,24 @@ def _records() -> Values:
     return airflow_db.task_state() if compat.keeps_state_after_success() else airflow_db.xcoms()
 
 
+def _of_newest_runs(db: Session, values: Values) -> tuple[list[Try], ColumnElement[bool]]:
+    """Their successes, which an index finds, and a condition for the few older ones that may still be needed."""
+    model, runs = values.model, _NEWEST_RUNS * (db.scalar(select(func.count(DagModel.dag_id))) or 0)
+    last_old = db.scalar(select(DagRun.id).order_by(DagRun.id.desc()).offset(runs).limit(1)) or 0
+    found = _latest_tries(db, values, and_(model.dag_run_id > last_old, _succeeded(model.key)))
+    complete = {
+        "/".join(key): own[-1].at
+        for key, own in _latest_successes(found).items()
+        if len(own) >= RECENT and any(one.result is Result.ROWS for one in own)
+    }
+    is_old = model.dag_run_id <= last_old
+    if not complete:
+        return found, is_old
+    # An old run that was cleared has a new record.
+    name = model.dag_id.concat("/").concat(model.task_id).concat("/").concat(_pipeline_id(model.key))
+    return found, and_(is_old, or_(values.at >= min(complete.values()), name.not_in(complete)))
+
+
 def _latest_tries(db: Session, values: Values, condition: ColumnElement[bool]) -> list[Try]:
     """Of the records that meet the condition, for each task and pipeline: the latest few of each result."""
     model, at, ids = values.model, values.at, inspect(values.model).primary_key
@@ -142,14 +163,14 @@ def _latest_tries(db: Session, values: Values, condition: ColumnElement[bool]) -
     return [found for row in db.connection().execute(query).all() if (found := _read(*row))]
 
 
-def _latest_successes(found: Iterable[Try]) -> list[Try]:
-    """For each task and pipeline: the latest few, and the latest with rows."""
+def _latest_successes(found: Iterable[Try]) -> dict[Key, list[Try]]:
+    """For each task and pipeline, newest first: the latest few, and the latest with rows."""
     kept: dict[Key, list[Try]] = defaultdict(list)
     for one in sorted(found, key=attrgetter("at"), reverse=True):
         own = kept[one.dag_id, one.task_id, one.pipeline_id]
         if len(own) < RECENT or (one.result is Result.ROWS and all(later.result is not Result.ROWS for later in own)):
             own.append(one)
-    return list(chain.from_iterable(kept.values()))
+    return kept
 
 
 def _is_record(values: Values) -> ColumnElement[bool]:
