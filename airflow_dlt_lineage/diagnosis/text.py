@@ -72,7 +72,10 @@ _NOISE = lazy(
 _SQL_HEADING = "-----Query Job SQL Follows-----"
 _SQL_LISTING = lazy(_SQL_HEADING + r"(?:\n(?:\d{1,6}:|\.|\|)[^\n]*+)*+")
 _SENTENCE_START = lazy(r"(?s:.*)(?:[.!;] |\n|[\"'] ?: ?[\"']|\([\"']|message: ['\"]?|print=false: )", re.IGNORECASE)
-_SENTENCE_END = lazy(r"(?<=[.!])\s(?!\()|\n(?=[A-Z<{-])|[\"'](?:, ?(?:[\"'\n]|\w+: )|\s?[})\]])|; reason:")
+_SENTENCE_END = lazy(r"(?<=[.!])\s(?!\()|\n(?=[A-Z<{-]|\[\{)|[\"'](?:, ?(?:[\"'\n]|\w+: )|\s?[})\]])|; reason:")
+# In one of Google's error entries, printed as JSON or as a dict.
+_REASON_KEY = lazy(r"[\"']reason[\"'] ?: ?[\"']")
+_ENTRY_MESSAGE = lazy(r"[\"']message[\"'] ?: ?([\"'])((?s:.){1,2000}?)\1(?=, ?[\"']\w+[\"'] ?:|\s?\})")
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,20 @@ class Text:
         return " ".join([*kept, self.plain[position:]])
 
     def sentence(self, start: int, end: int) -> str:
-        """The sentence around a span."""
-        return shorten(self.shown[slice(*self.sentence_span(start, end))])
+        """The sentence around a span. The reason of an error entry is no sentence, and stands for its message."""
+        begin, stop = self.sentence_span(start, end)
+        reason = _REASON_KEY.search(self.shown, begin, stop)
+        return shorten((reason and self._entry_message(reason.start())) or self.shown[begin:stop])
+
+    def _entry_message(self, position: int) -> str | None:
+        """With no message of its own, the line before the entry, or else the whole entry."""
+        if (begin := self.shown.rfind("{", 0, position)) < 0:
+            return None
+        end = self.shown.find("}", position) + 1 or len(self.shown)
+        if (said := _ENTRY_MESSAGE.search(self.shown, begin)) and said.start() < end:
+            return said[2]
+        before = self.shown[max(0, begin - MAX_MESSAGE_LENGTH) : begin]
+        return before[:-2].rpartition("\n")[2] if before.endswith("\n[") else self.shown[begin:end]
 
     def sentence_span(self, start: int, end: int) -> tuple[int, int]:
         before = _SENTENCE_START.match(self.shown, max(0, start - 160), start)

@@ -1,6 +1,7 @@
 """The same errors as other client libraries print them."""
 
 import pytest
+from google.api_core.exceptions import Forbidden
 
 from airflow_dlt_lineage.diagnosis import Kind, Verdict, classify
 from tests.unit.diagnosis.messages import MISMATCH, ROW
@@ -93,3 +94,14 @@ def test_the_column_comes_from_the_errors_own_entry(text, column):
 )
 def test_statuses_reasons_and_network_faults(text, kind):
     assert classify(text).kind is kind
+
+
+@pytest.mark.parametrize("said", ["Permission denied", "Access Denied: Table raw.orders: Permission x.y denied"])
+@pytest.mark.parametrize("keys", [("reason",), ("reason", "message"), ("message", "domain", "reason")])
+def test_the_message_is_what_google_said_and_no_fragment_of_its_error_entry(said, keys):
+    entry = {key: {"reason": "accessDenied", "domain": "global", "message": said}[key] for key in keys}
+
+    found = classify(Forbidden(said, errors=[entry]))
+
+    assert (found.kind, found.message.removeprefix("Forbidden: 403 ")) == (Kind.ACCESS_DENIED, said)
+    assert classify([entry]).message == (said if "message" in keys else '{"reason": "accessDenied"}')
