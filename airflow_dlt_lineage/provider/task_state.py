@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 #: In a run's conf, the remedies that it asks for.
 CONF_KEY = "dlt_remedy"
+#: And what it asks to be done with a batch that waits.
+PENDING_KEY = "dlt_pending"
 #: What was chosen on the page.
 CHOICE_KEY = "dlt_heal.choice"
 #: Begins the key of each event of the timeline. Its value is a report.

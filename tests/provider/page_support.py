@@ -7,6 +7,7 @@ from html import unescape
 
 import httpx
 
+from tests.support.faults import load_fails_at
 from tests.support.orders import orders
 from tests.support.sites import Site
 
@@ -52,3 +53,10 @@ def key_of(run):
 def text_of(answer):
     assert answer.status_code == 200, answer.text
     return " ".join(unescape(re.sub(r"</?(?:b|code)>|(<[^>]*>)", lambda tag: " " * bool(tag[1]), answer.text)).split())
+
+
+def half_loaded(site, row):
+    """Plain dlt appends a root row without its nested rows, and that batch is then given up."""
+    with load_fails_at("^orders__lines"):
+        site.plain(orders([row], write="append"))
+    site.heal(None, on_pending="set_aside")

@@ -10,8 +10,7 @@ from playwright.sync_api import expect
 from airflow_dlt_lineage import run_with_heal
 from airflow_dlt_lineage.model.policy import REMEDIES
 from tests.provider.helpers import ended
-from tests.provider.page_support import key_of
-from tests.support.faults import load_fails_at
+from tests.provider.page_support import half_loaded, key_of
 from tests.support.orders import orders, typed, values
 from tests.ui.conftest import browser, chromium  # noqa: F401
 
@@ -126,13 +125,6 @@ def test_every_remedy_has_a_test_here():
     others = {"set_aside_and_delete", "trust", "replace_rows", "add_rows", "only_mine", "all_rows"}
 
     assert STORIES.keys() | others == set(REMEDIES)
-
-
-def half_loaded(site, row):
-    """Plain dlt appends a root row without its nested rows, and that batch is then given up."""
-    with load_fails_at("^orders__lines"):
-        site.plain(orders([row], write="append"))
-    site.heal(None, on_pending="set_aside")
 
 
 @pytest.mark.parametrize("shop", ["postgres", "bigquery"], indirect=True)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.provider.helpers import alterations, ended, extractions
-from tests.provider.page_support import key_of, text_of
+from tests.provider.page_support import half_loaded, key_of, text_of
 from tests.support.orders import typed, values
 
 NEW_KEY = {"key": ["id", "v"]}
@@ -126,6 +126,34 @@ def test_with_approvers_dlt_pending_only_asks_them(server, new_key):
     asked = new_key.run("guarded", dlt_pending="set_aside")
     run = server.airflow.answer(asked, "load", asked.tasks["load"].request["options"][0])
     assert (ended(run), values(new_key.site)) == (("success", 1), [(1,), (2,), (3,)]), run.log
+
+
+@pytest.mark.parametrize(
+    "conf", [{"dlt_pending": "set_aside_and_delete"}, {"dlt_remedy": {"name": "set_aside_and_delete"}}]
+)
+def test_approvers_see_the_tables_and_row_counts_of_every_load_that_a_conf_would_delete(server, shop, conf):
+    rows = [{"id": number, "lines": [{"sku": "a"}]} for number in (1, 2, 3)]
+    shop.loaded(rows[0], write="append")
+    for row in rows[1:]:
+        half_loaded(shop.site, row)
+    shop.sends(*rows[1:], write="append")
+
+    asked = shop.run("guarded_and_lenient", **conf)
+
+    request = asked.tasks["load"].request
+    assert "This deletes 0 rows from `orders__lines`, 2 rows from `orders`." in request["body"], asked.log
+    assert values(shop.site) == [(1,), (2,), (3,)]
+    run = server.airflow.answer(asked, "load", request["options"][0])
+    assert (ended(run), shop.site.counts("orders", "orders__lines")) == (("success", 1), [3, 3]), run.log
+
+
+def test_with_approvers_a_conf_deletes_nothing_that_no_refusal_has_counted(server, new_key):
+    new_key.run("guarded_and_lenient")
+
+    run = new_key.run("guarded_and_lenient", dlt_pending="set_aside_and_delete")
+
+    assert (ended(run), values(new_key.site)) == (("failed", 1), [(1,), (2,)]), run.log
+    assert 'The dlt_pending "set_aside_and_delete" matches no refusal' in tab(server.client(), run)
 
 
 @pytest.mark.parametrize("action", ["trust", "set_aside_and_delete"])

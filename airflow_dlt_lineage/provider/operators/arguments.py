@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, get_args
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.plan import Refusal
 from airflow_dlt_lineage.model.policy import OnPending
+from airflow_dlt_lineage.provider.task_state import PENDING_KEY
 from airflow_dlt_lineage.provider.tasks import run_conf
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-PENDING_KEY = "dlt_pending"
 _PENDING_ACTIONS = get_args(OnPending)
 _CONF = "a new run's conf"
 

@@ -42,6 +42,8 @@ class Decisions:
         self._is_granted = False
         self._rejection: UnhealableError | None = None
         self._remarks: list[str] = []
+        #: A ``dlt_pending`` that waits for a refusal that offers it.
+        self._pending: str | None = None
         #: Set once the try has been refused.
         self.remedies: Remedies | None = None
         #: What the task must wait for, once ``resolve`` has raised.
@@ -92,6 +94,9 @@ class Decisions:
             return action
         if why := pending.why_not(action, self._task):
             self.remark(f"dlt_pending is not used: {why}.")
+            return default
+        if self._task.approvers and action == "set_aside_and_delete":
+            self._pending = action  # they must see the tables and row counts, which only its refusal knows
             return default
         chosen, name = pending.described(action, self._context), f"dlt_pending.{action}"
         if self._rejection and not self._approval.has_granted(name):
@@ -188,8 +193,8 @@ class Decisions:
 
     @property
     def _has_conf(self) -> bool:
-        return CONF_KEY in run_conf(self._context)
+        return bool(self._pending) or CONF_KEY in run_conf(self._context)
 
     def _remedies(self) -> Remedies:
-        self.remedies = self.remedies or Remedies(self._task, self._context, self._state, self._own)
+        self.remedies = self.remedies or Remedies(self._task, self._context, self._state, self._own, self._pending)
         return self.remedies

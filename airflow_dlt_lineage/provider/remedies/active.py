@@ -29,9 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Remedies:
-    def __init__(self, task: HealingTask, context: Context, state: TaskState, policy: HealPolicy) -> None:
+    def __init__(
+        self, task: HealingTask, context: Context, state: TaskState, policy: HealPolicy, pending: str | None = None
+    ) -> None:
         self._task, self._own = task, policy
-        self._matcher = Matcher(task, context, state)
+        self._matcher = Matcher(task, context, state, pending)
         self.policy = policy
         self.on_pending: str | None = None
         self.refreshes = False

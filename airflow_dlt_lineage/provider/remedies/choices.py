@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, Valid
 from airflow_dlt_lineage.model.policy import REMEDIES
 from airflow_dlt_lineage.provider.remedies.offers import Offer
 from airflow_dlt_lineage.provider.signatures import is_signed
-from airflow_dlt_lineage.provider.task_state import CONF_KEY, TaskState
+from airflow_dlt_lineage.provider.task_state import CONF_KEY, PENDING_KEY, TaskState
 from airflow_dlt_lineage.provider.tasks import HealingTask, approver_ids, run_conf
 
 if TYPE_CHECKING:
@@ -85,15 +85,20 @@ class Selection:
     at: str | None = None
     #: The page has signed that one of the task's approvers chose this.
     is_by_approver: bool = False
+    #: Where it is in the conf.
+    key: str = CONF_KEY
 
 
-def selection_for(task: HealingTask, context: Context, state: TaskState) -> Selection:
-    """Either holds for the task's retries, and not after a clear. The page clears the task as it records a choice."""
+def selection_for(task: HealingTask, context: Context, state: TaskState, pending: str | None = None) -> Selection:
+    """Either holds for the task's retries, and not after a clear. The page clears the task as it records a choice.
+
+    ``pending`` is a ``dlt_pending`` that is to be used only for a refusal that offers it.
+    """
     stored = state.choice.get()
     try:
         if stored and stored.get("epoch") == state.attempt.epoch:
             return _from_page(stored, task, state)
-        return _from_conf(context, state)
+        return _from_conf(context, state, pending)
     except ValidationError as error:
         first = error.errors()[0]
         key = "".join(f"{part}: " for part in first["loc"][-1:] if isinstance(part, str))
@@ -114,16 +119,18 @@ def _from_page(stored: dict[str, Any], task: HealingTask, state: TaskState) -> S
     return Selection(tuple(saved.choices), "page", saved.by, saved.at, is_by_approver=True)
 
 
-def _from_conf(context: Context, state: TaskState) -> Selection:
-    if (given := run_conf(context).get(CONF_KEY)) is None:
+def _from_conf(context: Context, state: TaskState, pending: str | None) -> Selection:
+    if (given := run_conf(context).get(CONF_KEY)) is None and not pending:
         return Selection()
-    run = context["dag_run"]
+    run, choices = context["dag_run"], (Choice(name=pending),) if pending else ()
+    by, at = getattr(run, "triggering_user_name", None), run.start_date.isoformat() if run.start_date else None
+    if given is None:
+        return Selection(choices, "conf", by, at, key=PENDING_KEY)
     was_cleared = state.attempt.is_retry and state.attempt.epoch != (context["task"].retries or 0)
     if was_cleared or getattr(run, "clear_number", None):
         raise UnusableChoice(
             f"This run's {CONF_KEY} is not used: it was written for what was refused before the run was cleared. "
             "Trigger a new run with it."
         )
-    choices = TypeAdapter(tuple[Choice, ...]).validate_python(given if isinstance(given, list) else [given])
-    by = getattr(run, "triggering_user_name", None)
-    return Selection(choices, "conf", by, run.start_date.isoformat() if run.start_date else None)
+    named = TypeAdapter(tuple[Choice, ...]).validate_python(given if isinstance(given, list) else [given])
+    return Selection((*named, *choices), "conf", by, at)

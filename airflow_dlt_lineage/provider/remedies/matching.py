@@ -15,7 +15,7 @@ from airflow_dlt_lineage.provider.remedies.offers import Offer, offers_of
 from airflow_dlt_lineage.provider.remedies.row_counts import CountRows
 from airflow_dlt_lineage.provider.reporting import model
 from airflow_dlt_lineage.provider.reporting.report import describe_refusal
-from airflow_dlt_lineage.provider.task_state import CONF_KEY, TaskState
+from airflow_dlt_lineage.provider.task_state import TaskState
 from airflow_dlt_lineage.provider.tasks import HealingTask
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Match:
 
 
 class Matcher:
-    def __init__(self, task: HealingTask, context: Context, state: TaskState) -> None:
+    def __init__(self, task: HealingTask, context: Context, state: TaskState, pending: str | None) -> None:
         self._task, self._context = task, context
         self._used: set[int] = set()
         self._remarks: list[str] = []
@@ -41,7 +41,7 @@ class Matcher:
         #: Those whose remedies are in effect.
         self.answered: list[Refusal] = []
         try:
-            self.selection = selection_for(task, context, state)
+            self.selection = selection_for(task, context, state, pending)
         except UnusableChoice as why:
             self.selection = Selection()
             self.remark(str(why))
@@ -81,7 +81,7 @@ class Matcher:
         if self.selection.via == "page":
             text = "{} was chosen for a problem that has changed or gone since, so it changed nothing."
         else:
-            text = f"The {CONF_KEY} {{}} matches no refusal of this task, so it changed nothing."
+            text = f"The {self.selection.key} {{}} matches no refusal of this task, so it changed nothing."
         return [*self._remarks, *(text.format(f'"{choice}"') for choice in unused)]
 
     def _one_of(self, offers: Sequence[Offer], dataset: str | None) -> Match | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from airflow_dlt_lineage.model.policy import last_part
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 CountRows = Callable[[Refusal, Remedy], list[TableRows]]
 
-_DELETE = re.compile(r"DELETE FROM ((\S+).*)", re.DOTALL)
+_DELETE = re.compile(r"DELETE FROM ((.+?) WHERE .*)", re.DOTALL)
 
 
 class RowCounts:
@@ -33,10 +33,15 @@ class RowCounts:
         elif remedy.name in ("fill", "convert"):
             names = [table] if table else []
         else:
-            deletes = filter(None, map(_DELETE.match, remedy.sql))
-            return [TableRows(name=last_part(found[2]).strip('`"[]'), rows=self._count(found[1])) for found in deletes]
+            return self._deleted_by(remedy.sql)
         qualified = self._pipeline.sql_client().make_qualified_table_name
         return [TableRows(name=name, rows=self._count(qualified(name))) for name in names]
+
+    def _deleted_by(self, sql: Iterable[str]) -> list[TableRows]:
+        counts: dict[str, list[int | None]] = {}
+        for found in filter(None, map(_DELETE.match, sql)):
+            counts.setdefault(last_part(found[2]).strip('`"[]'), []).append(self._count(found[1]))
+        return [TableRows(name=name, rows=None if None in n else sum(filter(None, n))) for name, n in counts.items()]
 
     def _dropped_with(self, table: str) -> list[str]:
         """The tables of its resource, nested ones included. A refresh is used only by a task with one resource."""

@@ -18,6 +18,7 @@ SETTINGS = {
     "strict": {"policy": HealPolicy(widen_types=False, fail_on=["variant_column"])},
     "limited": {"policy": HealPolicy(max_heals=0)},
     "guarded": {"approvers": [{"id": "ada", "name": "ada"}]},
+    "guarded_and_lenient": {"approvers": [{"id": "ada", "name": "ada"}], "allow_remedies": REMEDIES},
     "asking": {"approvers": [{"id": "ada", "name": "ada"}], "policy": HealPolicy(mode="ask")},
     "impatient": {"stale_after": timedelta(seconds=1)},
 }
