@@ -181,6 +181,7 @@ def _diagnose(failure: Job | Exception) -> Diagnosis:
 def _once_more(progress: Progress, diagnosis: Diagnosis, ref: TableRef) -> Progress:
     if progress.idle:
         cause = f"BigQuery rejected the job twice, although no difference from the schema of `{ref.name}` was found."
+        cause += f" It said: {diagnosis.message}"
         raise UnhealableError(Refusal(cause, diagnosis.advice, str(ref), diagnosis.column), trigger=diagnosis.message)
     log.info("%s needs no change any more, so the job is sent again as it is", ref)
     return replace(progress, idle=True)
@@ -196,8 +197,8 @@ def _hopeless(diagnosis: Diagnosis, ref: TableRef | None, opening: str = "") -> 
 def _without_a_table(request: Request, diagnosis: Diagnosis) -> Refusal:
     if diagnosis.verdict is Verdict.FIXABLE and request.may_half_run:
         return Refusal(
-            "The job is a script, or a statement in a session, and failed. "
-            "It may have half run, so it is not sent again.",
+            f"The job failed: {diagnosis.message.rstrip('.')}. It is a script, or a statement in a session, and may "
+            "have half run, so it is not sent again.",
             f"In BigQuery, check what it wrote before you rerun it. {diagnosis.advice}",
             diagnosis.table,
             diagnosis.column,

@@ -5,14 +5,18 @@ from collections.abc import Iterator
 
 from airflow_dlt_lineage.cli.logs import TASK_FAILED, LoggedException
 from airflow_dlt_lineage.diagnosis import Verdict, classify
-from airflow_dlt_lineage.model.refusal import Refusal, Remedy
+from airflow_dlt_lineage.model.refusal import TO_SEE_THE_ROWS, Refusal, Remedy
 
 _MAX_PASTED = 200_000
 _RAISED_AS = re.compile(r"(?:\w+\.)*(?:AirflowFailException|UnhealableError|ApprovalNeeded|Rejected): ")
 _WAY_OUT = re.compile(r"\nWhat to do: (.*)((?:\n {2,}\S(?s:.{0,10000}?);$)*)", re.M)
 _HEADLINE = re.compile(r"== (?:Stopped|Dry run|Healed|Loaded|Failed|Waiting)\b")
 _SQL = r"(?:\n {4,}\S(?s:.{0,10000}?);$)*"
-_PROBLEM = re.compile(rf"^Problem: ((?s:.{{1,5000}}?))(?:\nChanged: .*)?\nWhat to do:((?:\n *\d+\. .*{_SQL})+)", re.M)
+_PROBLEM = re.compile(
+    rf"^Problem: ((?s:.{{1,5000}}?))(?:\nChanged: .*)?\nWhat to do:((?:\n *\d+\. .*{_SQL})+)"
+    rf"(?:\n{TO_SEE_THE_ROWS}({_SQL}))?",
+    re.M,
+)
 _CHOICE = re.compile(rf"\n *\d+\. (.*)({_SQL})", re.M)
 _PLACE = re.compile(r"(?:table ([^\n]+?)(?:, |(?=: )))?(?:column ([^\n]+?))?: ")
 _LOG_PREFIX = re.compile(r"^(?:.{0,200}? )?(?:INFO|WARNING|ERROR) +- ", re.M)
@@ -41,9 +45,9 @@ def _as_a_task_tells(log: str) -> list[Refusal]:
     if TASK_FAILED in ending:
         return []
     refusals = []
-    for problem, choices in _PROBLEM.findall(ending):
+    for problem, choices, query in _PROBLEM.findall(ending):
         remedies = [Remedy("by_hand", text.strip(), _statements(sql)) for text, sql in _CHOICE.findall(choices)]
-        sql = [statement for remedy in remedies for statement in remedy.sql]
+        sql = [*(statement for remedy in remedies for statement in remedy.sql), *_statements(query)]
         cause, table, column = _placed(problem)
         refusals.append(Refusal(cause, "", table, column, sql, remedies=remedies))
     return refusals

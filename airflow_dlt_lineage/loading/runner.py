@@ -206,7 +206,7 @@ class Runner:
             case Step.SET_ASIDE:
                 self._set_aside(waiting, status)
             case Step.REFUSE_STALE:
-                waiting.refuse(waiting_refusals.stale(waiting.batch, status))
+                waiting.refuse(waiting_refusals.stale(waiting.batch, status, self._run.records.since(waiting.batch)))
             case Step.REFUSE_GONE:
                 raise waiting_refusals.gone(waiting.batch)
             case _:

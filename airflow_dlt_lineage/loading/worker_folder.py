@@ -78,9 +78,7 @@ class WorkerFolder:
         self.finish_normalizing(self.path)
         was_damaged = clear_damage(self.path)
         if (self.path / _DAMAGED_STATE).exists() and not stored_state.is_restored(self._pipeline):
-            cause = f"{self.path / _DAMAGED_STATE} cannot be read, and the destination keeps no copy of its cursors."
-            way_out = f"Put a good copy in place of {STATE}, or let the sources start over; then delete that file."
-            raise UnhealableError(Refusal(cause, way_out, code="damaged_state"))
+            raise UnhealableError(damaged_state(self.path))
         (self.path / _DAMAGED_STATE).unlink(missing_ok=True)
         self.metadata = read_metadata(self.path)
         if moved_in or was_in_use or was_damaged:
@@ -160,3 +158,15 @@ class WorkerFolder:
                 (incoming / name).replace(self.path / name)
         self.remove(incoming)
         return True
+
+
+def damaged_state(folder: Path) -> Refusal:
+    cause = (
+        f"dlt's state file {folder / STATE} cannot be read, and the destination keeps no copy of its cursors. It is "
+        f"kept as {_DAMAGED_STATE}. Nothing was loaded."
+    )
+    way_out = (
+        f"On this worker, put a good copy in place of {STATE}, delete {_DAMAGED_STATE}, and rerun. With no copy, the "
+        "sources start over, and an append loads its rows a second time."
+    )
+    return Refusal(cause, way_out, code="damaged_state")

@@ -1,6 +1,7 @@
 """Remedies that several refusals share. ``first`` is what a person must do beforehand, with no full stop."""
 
 import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from airflow_dlt_lineage.model.attempt import Limits
@@ -21,7 +22,7 @@ _REFRESH = (
 _WAITING_ROWS = "any rows of the failed batch that the source does not send again"
 
 #: The parts of a summary that say how to choose the remedy in code.
-_SETTING = re.compile(r"\bTo ([^\n]+?), set HealPolicy\(.*?\) and rerun\.")
+_SETTING = re.compile(r"\bTo ([^\n]+?), (?:set|remove [^\n]+? from) HealPolicy\(.*?\) and rerun\.")
 _ON_PENDING = re.compile(r' \(on_pending="\w+"[^)]*\)')
 _REFRESH_ARGUMENTS = re.compile(r" \(run this resource alone, [^)]*\)")
 
@@ -46,6 +47,20 @@ def setting(name: str, purpose: str, sql: tuple[str, ...] = (), loses: str | Non
     """A rerun with these arguments of ``HealPolicy``. ``purpose`` completes "To …"."""
     arguments = ", ".join(f"{key}={value!r}" for key, value in policy.items())
     return Remedy(name, f"To {purpose}, set HealPolicy({arguments}) and rerun.", sql, loses, policy)
+
+
+def without_entries(name: str, purpose: str, argument: str, has: Sequence[str], going: Collection[str]) -> Remedy:
+    """As ``setting``, for an argument that is a list and keeps its other entries."""
+    summary = f"To {purpose}, remove {' and '.join(map(repr, going))} from HealPolicy({argument}=…) and rerun."
+    return Remedy(name, summary, policy={argument: [entry for entry in has if entry not in going]})
+
+
+def reloading(table: str) -> str:
+    """A refresh, as the end of a notice's sentence."""
+    return (
+        f'run the resource of `{table}` alone, once, with refresh="drop_resources". That drops all tables of that '
+        "resource and loads them from the start, so rows that the source no longer has are lost."
+    )
 
 
 def repeated(what: str, diagnosis: Diagnosis, table: str | None, *more: Remedy) -> Refusal:

@@ -1,6 +1,6 @@
 """Why something is not healed, and the ways forward."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,14 @@ from typing import Any
 BLANK = "<value>"
 #: What a remedy ``loses`` that may load a row twice.
 DUPLICATES = "the protection against duplicate rows"
+#: Introduces the query of a refusal.
+TO_SEE_THE_ROWS = "To see the rows, run this in the warehouse:"
+
+
+def query_in(sql: Sequence[str], of_remedies: Iterable[Sequence[str]]) -> list[str]:
+    """Of a refusal's SQL, what only shows the rows at fault, and belongs to none of its remedies."""
+    taken = {statement for statements in of_remedies for statement in statements}
+    return [statement for statement in sql if statement.startswith("SELECT ") and statement not in taken]
 
 
 def risk_of(loses: str | None) -> str:
@@ -31,6 +39,9 @@ class Remedy:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sql", tuple(self.sql))
+
+    def with_note(self, sentences: str) -> "Remedy":
+        return replace(self, summary=f"{self.summary} {sentences}")
 
     def __str__(self) -> str:
         return f"{self.summary} {risk_of(self.loses)}" if self.loses else self.summary
@@ -70,6 +81,10 @@ class Refusal:
     def way_out(self) -> str:
         return _in_one_line(self.remedies)
 
+    @property
+    def query(self) -> list[str]:
+        return query_in(self.sql, (remedy.sql for remedy in self.remedies))
+
     def edited(self, edit: Callable[[str], str]) -> "Refusal":
         """A copy with all of its prose passed through ``edit``."""
         remedies = tuple(replace(r, summary=edit(r.summary), loses=r.loses and edit(r.loses)) for r in self.remedies)
@@ -82,7 +97,8 @@ class Refusal:
 
     def __str__(self) -> str:
         place = ", ".join(f"{what} {name}" for what, name in (("table", self.table), ("column", self.column)) if name)
-        lines = [f"{place}: {self.cause}" if place else self.cause, f"What to do: {self.way_out}"]
+        way_out = f"{self.way_out} {TO_SEE_THE_ROWS}" if self.query else self.way_out
+        lines = [f"{place}: {self.cause}" if place else self.cause, f"What to do: {way_out}"]
         return "\n".join([*lines, *(f"  {statement};" for statement in self.sql)])
 
 

@@ -211,5 +211,8 @@ def _has_cursor(record: RunRecord) -> bool:
 
 
 def _refused(cause: str) -> UnhealableError:
-    way_out = 'To load a table again from the start, run its resource once with refresh="drop_resources".'
+    way_out = (
+        'To load a table again from the start, run its resource alone, once, with refresh="drop_resources". That drops '
+        "all tables of that resource, so rows that the source no longer has are lost."
+    )
     return UnhealableError(Refusal(f"{cause} Nothing was changed.", way_out, code="cannot_undo"))

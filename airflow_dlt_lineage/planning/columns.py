@@ -141,7 +141,7 @@ def _missing(
         return
     if is_main and dropped:
         text = f"`{column.name}` was dropped outside the pipeline, and is added again. It is NULL in the existing rows."
-        way_out = 'To get its old values back from the source, run the task once with refresh="drop_resources".'
+        way_out = f"To get its old values back from the source, {advice.reloading(table.ref.name)}"
         yield Notice(NoticeKind.EMPTY_COLUMN, str(live.ref), column.name, f"{text} {way_out}", way_out)
     elif left_to_loader(situation, table, live, column):
         return

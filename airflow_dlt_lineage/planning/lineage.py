@@ -81,7 +81,7 @@ def strategy_findings(situation: Situation, chain: Chain) -> Iterator[Finding]:
             )
         else:
             text = f"{change}. Each existing row is kept as one extra, retired version."
-            way_out = 'To start the history without them, run the task once with refresh="drop_resources".'
+            way_out = f"To start the history without those versions, {advice.reloading(chain.root.ref.name)}"
             yield Notice(NoticeKind.EXTRA_VERSIONS, root, None, f"{text} {way_out}", way_out)
     elif (
         chain.nested and chain.write.merges and chain.write is not Write.SCD2 and not chain.root.with_role(Role.ROW_KEY)

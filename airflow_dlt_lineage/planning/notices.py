@@ -12,11 +12,12 @@ def refusals_of(notices: Iterable[Notice], fail_on: Collection[str]) -> tuple[Re
 
 
 def _refusal(notice: Notice, fail_on: Collection[str]) -> Refusal:
-    others = [str(kind) for kind in fail_on if kind != notice.kind]
     # dlt has already split a waiting load's values between a column and its variant.
     needs_extraction = notice.kind is NoticeKind.VARIANT_COLUMN
     remedies = [Remedy("by_hand", notice.way_out)] if notice.way_out and not needs_extraction else []
-    remedies += [advice.setting("allow", f"load the batch despite this {notice.kind} notice", fail_on=others)]
+    remedies += [
+        advice.without_entries("allow", "load the batch as it is", "fail_on", [*map(str, fail_on)], [str(notice.kind)])
+    ]
     if needs_extraction:
         remedies.append(advice.set_aside(notice.way_out.removesuffix(".")))
     elif notice.kind is NoticeKind.POSSIBLE_RENAME:

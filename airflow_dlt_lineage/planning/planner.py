@@ -88,7 +88,7 @@ def _absent(situation: Situation, policy: HealPolicy, chain: Chain, table: Wante
     if policy.recreate_tables:
         text = (
             f"`{table.ref.name}` was dropped outside the pipeline, and is created again without its old rows. "
-            'To get them back from the source, run the task once with refresh="drop_resources".'
+            f"To get them back from the source, {advice.reloading(table.ref.name)}"
         )
         yield Notice(NoticeKind.EMPTY_TABLE, str(table.ref), None, text)
         yield CreateTable(table.ref, situation.create_sql.get(table.ref, tuple)())

@@ -1,7 +1,6 @@
 """Refusals and remedies that the planners share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.phrases import column_of, count
@@ -26,8 +25,9 @@ def relax(policy: HealPolicy, table: TableRef | str, column: str, loses: str | N
 
 
 def unprotect(policy: HealPolicy, table: TableRef | str, *columns: str) -> Remedy:
-    others = [p for p in policy.protect_columns if not any(names_column([p], table, column) for column in columns)]
-    return advice.setting("unprotect", "let the column be changed", protect_columns=others)
+    entries = list(policy.protect_columns)
+    own = [entry for entry in entries if any(names_column([entry], table, column) for column in columns)]
+    return advice.without_entries("unprotect", "let the column be changed", "protect_columns", entries, own)
 
 
 def allow_relaxing(policy: HealPolicy, table: TableRef | str, *columns: str) -> Remedy:
@@ -54,7 +54,7 @@ def convert(policy: HealPolicy, table: TableRef, column: str, *, with_backup: bo
             f" The table is cloned for {policy.keep_backups_days} days and may be written again, so stop its other "
             "writers. A wildcard query that also matches a table with the old type will fail."
         )
-    return replace(remedy, summary=f"{remedy.summary} {effects}")
+    return remedy.with_note(effects)
 
 
 def fill(table: TableRef, column: str) -> Remedy:

@@ -78,7 +78,7 @@ class Records:
             return row and Head.from_row(row, where)  # type: ignore[return-value]
         except (DamagedError, KeyError, TypeError, ValueError) as error:
             cause = f"{where} was changed by hand and cannot be read ({type(error).__name__}). No table was changed."
-            way_out = "Delete that row and rerun. The cursors and the records of runs do not depend on it."
+            way_out = "In the warehouse, delete that row, and rerun. Cursors and the records of runs do not need it."
             raise UnhealableError(Refusal(cause, way_out, code="damaged_records")) from None
 
     def create_head(self, head: Head) -> None:

@@ -138,7 +138,7 @@ def test_a_batch_whose_cursor_another_has_moved_is_not_published(site):
     with load_fails_at("^orders"):
         site.heal(counting(2))
     site.heal(counting(2), worker="second")
-    with pytest.raises(UnhealableError, match="a later run loaded the same tables"):
+    with pytest.raises(UnhealableError, match=r"was waiting, load \S+ loaded `orders`"):
         site.heal(None)
     site.heal(counting(3))
     assert (ids(site), site.counts(TWO[1])) == ([1, 2, 3], [6])

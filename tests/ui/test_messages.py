@@ -4,6 +4,7 @@ Each module in ``message_examples`` has ``examples(request)``, which yields titl
 a refusal, a notice, an error, a text or lines.
 """
 
+import ast
 import os
 import re
 from collections.abc import Iterable
@@ -12,15 +13,15 @@ from pathlib import Path
 
 import airflow_dlt_lineage
 from airflow_dlt_lineage import UnhealableError
-from airflow_dlt_lineage.model.notice import Notice
+from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.plan import Plan
-from airflow_dlt_lineage.model.refusal import Refusal
+from airflow_dlt_lineage.model.refusal import TO_SEE_THE_ROWS, Refusal
 from airflow_dlt_lineage.model.results import Filled, Heal
 from airflow_dlt_lineage.model.schema import TableRef
 
 FILE = Path(__file__).with_name("messages.txt")
-#: Every code of a refusal and every kind of notice in these packages must have an example.
-PACKAGES = ("model", "planning", "healing", "bigquery_jobs", "offline")
+#: Load ids, and the times that go with them.
+VARYING = {r"\b\d{10}\.\d+": "1772323200.000000", r"extracted [\d: -]{16} UTC": "extracted 2026-03-01 00:00 UTC"}
 
 
 def lines_of(message):
@@ -28,7 +29,7 @@ def lines_of(message):
         return [line for refusal in message.refusals for line in lines_of(refusal)]
     if isinstance(message, Refusal):
         ways = (f"  {number}. {remedy}" for number, remedy in enumerate(message.remedies, 1))
-        return [f"[{message.code}] {message.cause}", *ways]
+        return [f"[{message.code}] {message.cause}", *ways, *[TO_SEE_THE_ROWS] * bool(message.query)]
     if isinstance(message, Notice):
         return [f"[{message.kind}] {message}"]
     return list(message) if isinstance(message, Iterable) and not isinstance(message, str) else [str(message)]
@@ -41,19 +42,39 @@ def test_the_messages_read_as_the_file_has_them(request):
         parts.append(f"==== {module.__doc__}")
         parts += ["\n".join([f"# {title}", *lines_of(message)]) for title, message in module.examples(request)]
     text = "\n\n".join(parts) + "\n"
+    for varying, fixed in VARYING.items():
+        text = re.sub(varying, fixed, text)
     if os.environ.get("UPDATE_MESSAGES"):
         FILE.write_text(text)
 
     assert text == FILE.read_text()
 
 
+def codes_in(module):
+    """Each text that it assigns to a ``code``, or passes as one: by keyword, or to a function or class of its own."""
+    nodes = list(ast.walk(ast.parse(module.read_text())))
+    names = {n.name: [a.arg for a in n.args.args] for n in nodes if isinstance(n, ast.FunctionDef)}
+    for own in (node for node in nodes if isinstance(node, ast.ClassDef)):
+        names[own.name] = [field.target.id for field in own.body if isinstance(field, ast.AnnAssign)]
+    given = []
+    for node in nodes:
+        if isinstance(node, ast.Call):
+            given += zip(names.get(getattr(node.func, "id", None), ()), node.args, strict=False)
+            given += ((keyword.arg, keyword.value) for keyword in node.keywords)
+        elif isinstance(node, ast.Assign):
+            given.append((ast.unparse(node.targets[0]).lower(), node.value))
+    for value in (value for name, value in given if name == "code"):
+        options = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+        yield from (o.value for o in options if isinstance(o, ast.Constant) and isinstance(o.value, str) and o.value)
+
+
 def test_every_kind_of_message_has_an_example():
     root = Path(airflow_dlt_lineage.__file__).parent
-    source = "".join(path.read_text() for package in PACKAGES for path in (root / package).rglob("*.py"))
-    kinds = {(code or kind).lower() for code, kind in re.findall(r'code="(\w+)"|Notice\(\s*NoticeKind\.(\w+)', source)}
+    modules = (path for path in root.rglob("*.py") if not path.is_relative_to(root / "testing"))  # BigQuery's own
+    codes = {code for module in modules for code in codes_in(module)}
 
-    assert {"new_key", "orphans"} <= kinds
-    assert kinds - set(re.findall(r"^\[(\w+)\]", FILE.read_text(), re.MULTILINE)) == set()
+    assert {"new_key", "type_too_wide", "broken_check", "half_loaded", "bad_rename", "after_the_job"} <= codes
+    assert {*codes, *NoticeKind} - set(re.findall(r"^\[(\w+)\]", FILE.read_text(), re.MULTILINE)) == set()
 
 
 def test_a_row_that_got_values_in_three_columns_counts_once():

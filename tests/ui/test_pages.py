@@ -10,9 +10,13 @@ from unittest.mock import MagicMock
 
 import pytest
 
+from airflow_dlt_lineage.cli.logged_refusals import refusals_in
 from airflow_dlt_lineage.model.changes import Fill
 from airflow_dlt_lineage.model.plan import Plan
 from airflow_dlt_lineage.model.schema import DataType, TableRef
+from airflow_dlt_lineage.provider.reporting.log_text import refusal_text
+from airflow_dlt_lineage.provider.reporting.model import Report
+from airflow_dlt_lineage.provider.reporting.report import describe_refusal
 from airflow_dlt_lineage.provider.ui.cards import without_bookkeeping
 from airflow_dlt_lineage.provider.ui.choosing import picked
 from airflow_dlt_lineage.provider.ui.entries import Entry
@@ -20,6 +24,8 @@ from airflow_dlt_lineage.provider.ui.pages import render
 from airflow_dlt_lineage.warehouses.duckdb import DuckDb
 from airflow_dlt_lineage.warehouses.mssql import SqlServer
 from airflow_dlt_lineage.warehouses.postgres import Postgres
+from tests.support.orders import orders, refused, typed
+from tests.support.sites import Site
 
 KEY = {"query": "dag_id=d"}
 HOSTILE = "\"'><img src=x onerror=alert(1)>{{ 7 * 7 }}"
@@ -205,6 +211,21 @@ def test_a_comment_is_not_listed_as_sql_that_ran():
     heal = {"changes": [], "sql": ["-- the job for t: send a as NULLABLE"]}
 
     assert "SQL that ran" not in shown({"outcome": "healed", "heals": [heal]}).text
+
+
+def test_the_query_for_bad_rows_is_shown_and_is_not_among_the_choices(tmp_path):
+    site = Site("duckdb", str(tmp_path / "warehouse.duckdb"), tmp_path)
+    site.plain(orders([{"id": 1, "v": "a"}], typed("text", nullable=False)))
+    [refusal] = refused(site, orders([{"id": 2}], typed("text", nullable=False))).refusals
+    report, [query] = Report(outcome="refused", refusals=[describe_refusal(refusal)]), refusal.sql
+
+    log, tab = refusal_text(report), shown(report.model_dump(mode="json"), task_state="failed").text
+
+    assert [remedy for remedy in refusal.remedies if "see the rows" in remedy.summary or query in remedy.sql] == []
+    assert f"\nTo see the rows, run this in the warehouse:\n       {query};" in log
+    assert str(refusal).endswith(f"To see the rows, run this in the warehouse:\n  {query};")
+    assert f"SQL that shows these rows {query};" in tab
+    assert refusals_in(log, [])[0].query == [query]
 
 
 @pytest.mark.parametrize("warehouse", [DuckDb, SqlServer, Postgres])

@@ -32,7 +32,7 @@ def test_a_repeated_run_id_loads_nothing_on_another_worker(lake, caplog):
 def test_a_cleared_task_does_not_append_again_on_another_worker(lake):
     task = Task(lake)
     task("monday", lake.orders([1, 2]))
-    assert "has appended the rows of orders" in str(task("monday", lake.orders([1, 2]), worker="second").notices[0])
+    assert "has appended the rows of `orders`" in str(task("monday", lake.orders([1, 2]), worker="second").notices[0])
     task("tuesday", lake.orders([3]), worker="second")
     assert lake.counts() == [3, 6, 6]
 

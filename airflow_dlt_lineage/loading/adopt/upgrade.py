@@ -217,6 +217,15 @@ def _take_over_folders(run: RunContext) -> None:
             packages.note_partial_rows(run, lost_rows(sorted(set(load_ids) - loaded.keys())))
 
 
+def other_dataset(pipeline_name: str, elsewhere: str, place: str) -> Refusal:
+    cause = (
+        f"Pipeline {pipeline_name} has an unfinished load for {elsewhere} on this worker, but this task loads into "
+        f"{place}. Nothing was loaded."
+    )
+    way_out = "In the DAG file, give each dataset a pipeline_name of its own."
+    return Refusal(cause, way_out, code="other_dataset", remedies=[advice.set_aside()])
+
+
 def _take_over_worker_folder(run: RunContext) -> None:
     path, target = run.folder.path, str(run.target)
     load_ids = working_dir.load_ids(path)
@@ -227,12 +236,7 @@ def _take_over_worker_folder(run: RunContext) -> None:
         is_ours = any(r["run_key"] == run.attempt.run_key and set(r["loads"]) & set(load_ids) for r in runs)
         known = OldLoad(Owner.of(run.attempt), load_ids) if is_ours else OldLoad()
     if known.elsewhere and not (run.trusts or run.on_pending.startswith("set_aside")):
-        cause = (
-            f"Pipeline {run.pipeline.pipeline_name} has an unfinished load for {known.elsewhere} on this worker, but "
-            f"this task loads into {run.target.place}. Nothing was loaded."
-        )
-        way_out = "In the DAG file, give each dataset a pipeline_name of its own."
-        raise UnhealableError(Refusal(cause, way_out, code="other_dataset", remedies=[advice.set_aside()]))
+        raise UnhealableError(other_dataset(run.pipeline.pipeline_name, known.elsewhere, str(run.target.place)))
     set_aside = (r for r in run.records.of_work(short_key(min([*known.load_ids, *load_ids])), None) if _is_set_aside(r))
     if (known.elsewhere and not run.trusts) or any(set_aside):
         packages.keep_aside(run, path)

@@ -167,10 +167,10 @@ def refusal(write: TableWrite, rule: Rule, policy: HealPolicy, note: str, keep: 
         remedies = [*rule.refused.remedies, *remedies]
     else:
         remedies.append(advice.set_aside(rule.correction))
-    way_out = f"{rule.way_out} To see the rows, run the query below in the warehouse.".strip() if sql else rule.way_out
+    remedies += [Remedy("by_hand", rule.way_out)] if rule.way_out else []
     cause = f"{cause} The table is unchanged. {note}".strip()
     table = rule.refused.table if rule.refused else str(rule.table.ref)
-    return Refusal(cause, way_out, table, rule.column, sql, code=rule.code, remedies=remedies)
+    return Refusal(cause, "", table, rule.column, sql, code=rule.code, remedies=remedies)
 
 
 def _constant(write: TableWrite, text: str, kind: DataType) -> str | None:

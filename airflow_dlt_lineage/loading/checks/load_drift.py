@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.table_write import TableWrite
-from airflow_dlt_lineage.model import phrases
+from airflow_dlt_lineage.model import advice, phrases
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.policy import names_column
 from airflow_dlt_lineage.model.schema import Write
@@ -55,8 +55,8 @@ def _new_columns(run: RunContext, write: TableWrite) -> Iterator[Notice]:
             is_plain = column.nullable and not column.roles and column.name.casefold() not in variants
             if live and is_plain and not live.column(column.name) and not names_column(filled, table.ref, column.name):
                 way_out = (
-                    'If the source has values for those rows, run this resource once with refresh="drop_resources", '
-                    f'or set HealPolicy(fill_columns={{"{name}.{column.name}": …}}).'
+                    f'To give those rows a value, set HealPolicy(fill_columns={{"{name}.{column.name}": …}}). '
+                    f"To read their values from the source, {advice.reloading(name)}"
                 )
                 text = (
                     f"`{column.name}` is new. It stays NULL in the existing rows, because an incremental load does not "

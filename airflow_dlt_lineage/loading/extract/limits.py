@@ -20,9 +20,10 @@ def check_size(packages: Iterable[Package]) -> None:
     for package in packages:
         if (count := sum(map(len, package.tables.values()))) > MAX_TABLES:
             cause = (
-                f"`{package.schema.name}` writes {count:,} tables, above the limit of {MAX_TABLES:,}. None was changed."
+                f"Source `{package.schema.name}` writes {count:,} tables, above the limit of {MAX_TABLES:,}. "
+                "None was changed."
             )
-            remedies = [advice.set_aside("Split the source over several pipelines"), advice.set_aside(_FLATTEN)]
+            remedies = [advice.set_aside(f"{_FLATTEN}, or split the source over several pipelines")]
             raise UnhealableError(Refusal(cause, code="too_many_tables", remedies=remedies))
         for root, *nested in package.tables.values():
             depths = {root: 0}

@@ -69,13 +69,7 @@ class RefusedBatch:
         """If not, ``error`` says why it stays."""
         unread = sorted(r.name for r in self.resources if r.tables and r.key not in self.met)
         if self._is_reloaded and unread:
-            cause = (
-                f"The failed batch also holds rows of {quoted(unread)}, which this refresh does not read again. "
-                "Nothing was loaded."
-            )
-            way_out = f"Keep the refresh, and also {advice.SET_ASIDE}. Their next run reads those rows again."
-            remedy = replace(advice.set_aside(), summary=way_out)
-            self.waiting.refusal = UnhealableError(Refusal(cause, code="partial_refresh", remedies=[remedy]))
+            self.waiting.refusal = UnhealableError(partial_refresh(unread))
         is_new = {resource.key for resource in new.batch.resources}
         if self.holds_back or unread or not self.met <= is_new:
             return False
@@ -115,3 +109,12 @@ class RefusedBatch:
             )
             if f"{source.name}/{name}" in keys or table in tables:
                 yield name
+
+
+def partial_refresh(unread: list[str]) -> Refusal:
+    cause = (
+        f"The failed batch also holds rows of {quoted(unread)}, which this refresh does not read again. "
+        "Nothing was loaded."
+    )
+    way_out = f"Keep the refresh, and also {advice.SET_ASIDE}. The next run of {quoted(unread)} then reads the source."
+    return Refusal(cause, code="partial_refresh", remedies=[replace(advice.set_aside(), summary=way_out)])

@@ -50,7 +50,10 @@ def inherited_state(run: RunContext, published: PublishedState) -> tuple[Publish
         f"Tenant {attempt.tenant} now has cursors of its own. They start at the values that all tenants shared until "
         "now, so any rows that the shared cursors skipped are still missing."
     )
-    way_out = 'To load them, run this tenant once with refresh="drop_resources".'
+    way_out = (
+        'To load them, run this tenant once with refresh="drop_resources". That deletes its rows and loads them from '
+        "the start, so rows that the source no longer has are lost."
+    )
     return shared, [Notice(NoticeKind.SHARED_CURSOR, own.ref.dataset, None, f"{text} {way_out}", way_out)]
 
 

@@ -99,6 +99,14 @@ def _keys_of_others(dlt_tables: DltTables, package: Package) -> Iterator[tuple[P
                     yield (package.ref(name), column.casefold()), other.name
 
 
+def shared_table(table: TableRef, source: str) -> Notice:
+    text = (
+        f"Source `{source}` also loads `{table.name}`, without root_key=True, so its rows have no root key. They are "
+        "filled before every merge, which reads the whole table. To save that, set root_key=True on that source."
+    )
+    return Notice(NoticeKind.SHARED_TABLE, str(table), None, text)
+
+
 def _other_writers(dlt_tables: DltTables, package: Package, plan: Plan) -> Iterator[tuple[Mark, Notice]]:
     """A nullable root key no longer stops another source from adding rows that have none."""
     keys = {c.table: c.column for c in plan.changes if isinstance(c, Backfill)}
@@ -108,12 +116,8 @@ def _other_writers(dlt_tables: DltTables, package: Package, plan: Plan) -> Itera
     for other in dlt_tables.other_schemas() if refs else ():
         for name in sorted(refs.keys() & other.tables.keys()):
             if not any(column.get("root_key") for column in other.tables[name]["columns"].values()):
-                text = (
-                    f"Source `{other.name}` also loads `{name}`, without root_key=True, so its rows have no root key. "
-                    "They are filled before every merge, which reads the table. To save that, set root_key=True on it."
-                )
                 mark = Mark(refs[name].name, keys[refs[name]].casefold(), "shared")
-                yield mark, Notice(NoticeKind.SHARED_TABLE, str(refs[name]), None, text)
+                yield mark, shared_table(refs[name], other.name)
 
 
 def _survey(

@@ -9,6 +9,7 @@ from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.files.file_rows import with_values
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import column_name
+from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
 from airflow_dlt_lineage.model.phrases import quoted
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
@@ -91,7 +92,7 @@ class TableDrift:
                         NoticeKind.HINT_IGNORED,
                         name,
                         f"The new {layout} hint on `{name}` has no effect, because dlt applies it only to a new table.",
-                        'Change the table in BigQuery, or load it from the start with refresh="drop_resources".',
+                        f"Change the table in BigQuery, or {advice.reloading(self.name)}",
                     )
 
     @property

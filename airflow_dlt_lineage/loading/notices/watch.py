@@ -14,6 +14,7 @@ from airflow_dlt_lineage.loading.notices.drift import TableDrift
 from airflow_dlt_lineage.loading.notices.filled_columns import FilledColumns
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.target import Target
+from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.advice import left_to_its_task
 from airflow_dlt_lineage.model.attempt import Limits
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
@@ -139,7 +140,7 @@ class Watch:
                 if not (is_explained or names_column(self._policy.rename_columns, ref, column)):
                     way_out = (
                         "If the source has dropped it, change the queries that read it. If that is a mistake, correct "
-                        'the source and run this resource once with refresh="drop_resources".'
+                        f"the source. To get the missing values too, {advice.reloading(name)}"
                     )
                     text = f"`{column}` is empty in this load, and earlier loads filled it. {way_out}"
                     yield Notice(NoticeKind.COLUMN_STOPPED, str(ref), column, text, way_out)

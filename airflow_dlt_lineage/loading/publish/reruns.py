@@ -52,21 +52,13 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
     if unread:
         raise UnhealableError(_cannot_replace(batch, write, count, unread))
     if differs:
-        raise UnhealableError(_ask(batch, write, old, count, "rows_differ", "they are not the same rows"))
+        raise UnhealableError(_ask(batch, write, old, count, _how_they_differ(write, old), code="rows_differ"))
     if choice is None and resource.reads != "all":
         columns = _identifying_columns(write)
         if missing := _differences(write, old, write.chain.root, columns)[0]:
             how = f"compared by {quoted(columns)}" if columns else "going by the count"
-            raise UnhealableError(
-                _ask(
-                    batch,
-                    write,
-                    old,
-                    count,
-                    "rows_missing",
-                    f"{missing:,} of the earlier rows did not come again ({how})",
-                )
-            )
+            difference = f"{missing:,} of the earlier rows did not come again ({how})"
+            raise UnhealableError(_ask(batch, write, old, count, difference, code="rows_missing"))
     write.first += old.delete_sql()
     write.replaced_rows = count
 
@@ -157,6 +149,22 @@ def _differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: 
     return int(missing or 0), int(extra or 0)
 
 
+def _how_they_differ(write: TableWrite, old: LoadRows) -> str:
+    for table in write.chain.tables:
+        gone, new = _differences(write, old, table, _business_columns(write, table))
+        if gone or new:
+            break
+    text = (
+        f"they are not the same rows: in `{table.ref.name}`, {gone:,} of the earlier rows did not come again with the "
+        f"same values, and the rerun has {phrases.count(new, 'new or changed row')}"
+    )
+    if gone and (key := _identifying_columns(write)):
+        lacking = _differences(write, old, write.chain.root, key)[0]
+        verdict = f"{lacking:,} of the earlier rows did not come again" if lacking else "every earlier row came again"
+        text += f". Compared by {quoted(key)} alone, {verdict}"
+    return text
+
+
 def _had_appended(batch: Batch, write: TableWrite, count: int) -> str:
     return f"Before this rerun, {batch.owner} had appended {phrases.count(count, 'row')} to `{write.name}`"
 
@@ -165,13 +173,17 @@ def _add_rows() -> Remedy:
     return advice.setting("add_rows", "add the new rows to the earlier ones", loses=DUPLICATES, on_rerun="append")
 
 
-def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, code: str, difference: str) -> Refusal:
+def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, difference: str, *, code: str) -> Refusal:
     cause = f"{_had_appended(batch, write, count)}. The rerun gave {write.rows or 0:,}, and {difference}. {_UNCHANGED}"
     loses = "those of the earlier rows that the source did not give again"
     replace = advice.setting(
         "replace_rows", "replace the earlier rows", tuple(old.delete_sql()), loses, on_rerun="replace"
     )
-    return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=[replace, _add_rows()])
+    remedies = [
+        replace.with_note("Do this if the rerun has all of this run's rows, as after a correction in the source."),
+        _add_rows().with_note("Do this if the source gives each row only once, as a queue does."),
+    ]
+    return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=remedies)
 
 
 def _cannot_replace(batch: Batch, write: TableWrite, count: int, why: str) -> Refusal:

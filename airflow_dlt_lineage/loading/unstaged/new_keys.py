@@ -10,6 +10,7 @@ from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.unstaged.stored_rows import StoredRows
 from airflow_dlt_lineage.loading.unstaged.writes import is_refreshed, keys_of, write_of
 from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.phrases import count, quoted
 from airflow_dlt_lineage.model.refusal import BLANK, Refusal
 from airflow_dlt_lineage.model.schema import Write
 from airflow_dlt_lineage.warehouses.base import warehouse_for
@@ -52,9 +53,9 @@ def _primary_key(package: Package, stored: StoredRows, root: str, before: Schema
         if (is_missing or column not in known) and (rows := _unfilled(stored, root, column, or_empty=False)):
             added = stored.add_column_sql(root, column) if is_missing else []
             yield Refusal(
-                f"{column} was added to the key of {root}. The {rows:,} existing rows that have no {column} would stay "
-                f"beside their new versions, as duplicates. {_UNCHANGED}",
-                f"In the warehouse, set {column} in those rows, adding the column if need be. Then rerun.",
+                f"`{column}` was added to the key of `{root}`. The {count(rows, 'existing row')} with no `{column}` "
+                f"would stay beside their new versions, as duplicates. {_UNCHANGED}",
+                f"In the warehouse, set `{column}` in those rows, adding the column if need be. Then rerun.",
                 _name(package, root),
                 column,
                 [*added, *stored.fill_sql(root, column, BLANK)],
@@ -76,10 +77,11 @@ def _root_key(
             source = (schemas.root_source(package.schema, root) or stored.row_id) if is_first_level else column
             added = stored.add_column_sql(table, column) if is_missing else []
             yield Refusal(
-                f"{rows:,} existing rows have no {column}, by which a merge finds the nested rows of each row of "
-                f"{root}. They would stay beside their new versions, as duplicates. {_UNCHANGED}",
-                f"In the warehouse, set {column} in those rows to the {source} of their parent row, adding the column "
-                "if need be. Delete any whose parent is gone. Then rerun.",
+                f"There is no `{column}` in {count(rows, 'existing row')} of `{table}`. A merge finds the nested rows "
+                f"of `{root}` by that column, so they would stay beside their new versions, as duplicates. "
+                f"{_UNCHANGED}",
+                f"In the warehouse, set `{column}` in those rows to the `{source}` of their parent row, adding the "
+                "column if need be. Delete any whose parent is gone. Then rerun.",
                 _name(package, table),
                 column,
                 [*added, *stored.fill_root_key_sql(table, column, source)],
@@ -96,9 +98,9 @@ def _required(package: Package, stored: StoredRows, table: str) -> Iterator[Refu
         is_new = hints.get("nullable") is False and column not in keys and not stored.has_column(table, column)
         if is_new and (rows := _unfilled(stored, table, column, or_empty=False)):
             yield Refusal(
-                f"{column} is new and NOT NULL, so the warehouse would set it to '' or 0 in the {rows:,} existing "
-                f"rows. {_UNCHANGED}",
-                f"In the warehouse, add {column} as a nullable column. Then rerun.",
+                f"`{column}` in `{table}` is new and NOT NULL, so the warehouse would set it to '' or 0 in the "
+                f"{count(rows, 'existing row')}. {_UNCHANGED}",
+                f"In the warehouse, add `{column}` as a nullable column. Then rerun.",
                 _name(package, table),
                 column,
                 stored.add_column_sql(table, column),
@@ -120,8 +122,8 @@ def _unfilled(stored: StoredRows, table: str, column: str, *, or_empty: bool) ->
 
 def _hashed_key(package: Package, root: str, write: Write, nested: list[str]) -> Refusal:
     cause = (
-        f"the strategy {write} finds nested rows by a hash of the primary key, and the stored rows were loaded with "
-        f"another strategy or key. Their rows in {', '.join(nested)} would stay beside the new ones. {_UNCHANGED}"
+        f"The strategy {write} finds nested rows by a hash of the primary key, and the rows of `{root}` were loaded "
+        f"with another strategy or key. Their rows in {quoted(nested)} would stay beside the new ones. {_UNCHANGED}"
     )
     undo = advice.set_aside("In the source, go back to the earlier write disposition and key")
     return Refusal(cause, table=_name(package, root), code="hashed_key", remedies=[advice.refresh(), undo])

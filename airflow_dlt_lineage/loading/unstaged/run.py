@@ -195,8 +195,8 @@ class UnstagedRun:
                 names |= appends.intersection(run.get("resources", ()))
         for name in sorted(names):
             text = (
-                f"an earlier try or run has appended the rows of {name} for this run or interval, and on "
-                f"{self.target.kind} they cannot be replaced. {name} was left as it is."
+                f"An earlier try or run has appended the rows of `{name}` for this run or interval, and on "
+                f"{self.target.kind} they cannot be replaced. `{name}` was left as it is."
             )
             way_out = (
                 "To load them again, delete the earlier rows in the warehouse, and set "

@@ -61,14 +61,15 @@ def load_again(
 def _check(data: object, extracted: list[object], *, refreshes: bool) -> None:
     spent = [iterator for earlier in extracted for iterator in iterators_in(earlier)]
     if any(iterator is earlier for iterator in iterators_in(data) for earlier in spent):
-        cause = "The remedy needs the source to be read again, and this try has used up an iterator in it."
-        raise UnhealableError(
-            Refusal(
-                cause, "In the DAG file, add the remedy to the task, or create the iterator inside the source function."
-            )
+        cause = (
+            "The choice needs the source to be read again, and this try has used up an iterator that the source "
+            "returns. Nothing more was loaded."
         )
+        way_out = "In the DAG file, add the remedy to the task, or create the iterator inside the source function."
+        raise UnhealableError(Refusal(cause, way_out))
     if refreshes and len(resources_in(data)) > 1:
         cause = "A refresh would drop the tables of every resource of this task, and it was chosen for one."
+        cause += " Nothing was dropped."
         raise UnhealableError(
             Refusal(
                 cause,

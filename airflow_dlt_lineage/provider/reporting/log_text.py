@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.phrases import count
-from airflow_dlt_lineage.model.refusal import risk_of
+from airflow_dlt_lineage.model.refusal import TO_SEE_THE_ROWS, risk_of
 from airflow_dlt_lineage.provider.reporting import wording
 from airflow_dlt_lineage.provider.reporting.model import Chosen, Heal, Offer, Plan, Report
 
@@ -78,6 +78,7 @@ def refusal_text(report: Report, *, has_tab: bool = True, task_id: str | None = 
                 risk_of(remedy.loses),
             ]
             text += [f"  {number + 1}. {' '.join(filter(None, parts))}", *(f"       {sql};" for sql in remedy.sql)]
+        text += [TO_SEE_THE_ROWS, *(f"       {sql};" for sql in refusal.query)] if refusal.query else []
     if more := len(report.refusals[_SHOWN:]):
         text.append(f"… and {more} more.")
     return "\n".join([*text, *report.remarks, *_how_to_choose(report, has_tab, task_id)])

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from airflow_dlt_lineage.model.refusal import query_in
+
 FORMAT_VERSION = 1
 
 
@@ -133,6 +135,10 @@ class Refusal(BaseModel):
     @property
     def place(self) -> str:
         return ".".join(filter(None, (self.table, self.column)))
+
+    @property
+    def query(self) -> list[str]:
+        return query_in(self.sql, (remedy.sql for remedy in self.remedies)) if self.remedies else []
 
 
 class User(BaseModel):

@@ -159,9 +159,7 @@ class Journals:
             text = self._text() if self._warehouse.describe([self._ref]) else None
             return None if text is None else Journal(check_version(json.loads(text), self._ref))
         except (DamagedError, ValueError, zlib.error) as error:
-            cause = f"The journal in {self._ref} was changed by hand and cannot be read ({type(error).__name__})."
-            way_out = "Restore it. Or, once no load is half done, delete it: finished runs are then forgotten."
-            raise UnhealableError(Refusal(cause, way_out, code="damaged_journal")) from None
+            raise UnhealableError(damaged_journal(self._ref, error)) from None
 
     def rival(self) -> str | None:
         holder = journal.document["holder"] if (journal := self.read()) else None
@@ -277,3 +275,15 @@ def _of_origin(origin: dict[str, Any]) -> OldLoad:
 def _partial(append: dict[str, Any], *, has_orphans: bool, is_given_up: bool) -> PartialRows:
     has_load_id = append["load_id_column"] is not None
     return PartialRows(append["load_id"], append["tables"][0]["name"], has_load_id, has_orphans, is_given_up)
+
+
+def damaged_journal(table: TableRef, error: Exception) -> Refusal:
+    cause = (
+        f"The journal in {table}, where an earlier release recorded its runs, was changed by hand and cannot be read "
+        f"({type(error).__name__}). No table was changed."
+    )
+    way_out = (
+        f"In the warehouse, restore {table}, and rerun. Or, if no load is half done, delete this pipeline's journal "
+        "from it: a retry of an earlier run may then load its rows a second time."
+    )
+    return Refusal(cause, way_out, code="damaged_journal")

@@ -39,22 +39,29 @@ def check(warehouse: "BigQuery", ref: TableRef) -> None:
         except BadRequest as error:
             if (diagnosis := classify(error)).verdict is Verdict.TRANSIENT:
                 raise
-            cause = (
-                f"{ref.name} was converted, but could not be checked for rows that another writer changed meanwhile: "
-                f"{diagnosis.message}"
-            )
-            way_out = f"Make sure that {ref.name} lacks no such change. Then run this in BigQuery, and rerun:"
-            raise UnhealableError(Refusal(cause, way_out, str(ref), sql=[unlabel], code="heal_failed")) from error
+            raise UnhealableError(unchecked(ref, diagnosis.message, unlabel)) from error
         if is_whole:
             warehouse.remove_label(ref, rewrite.UNCHECKED)
             return
         warehouse.execute(f"CREATE TABLE IF NOT EXISTS {warehouse.table(kept)} {expiry.NEVER} AS SELECT * FROM {old}")
+    raise UnhealableError(missed(ref, kept, unlabel))
+
+
+def unchecked(ref: TableRef, error: str, unlabel: str) -> Refusal:
     cause = (
-        f"another writer changed {ref.name} as its conversion ended, and the converted table lacks that change. "
+        f"{ref.name} was converted, but could not be checked for rows that another writer changed meanwhile: {error}"
+    )
+    way_out = f"Make sure that {ref.name} lacks no such change. Then run this in BigQuery, and rerun:"
+    return Refusal(cause, way_out, str(ref), sql=[unlabel], code="heal_failed")
+
+
+def missed(ref: TableRef, kept: TableRef, unlabel: str) -> Refusal:
+    cause = (
+        f"Another writer changed {ref.name} as its conversion ended, and the converted table lacks that change. "
         f"{kept} holds the rows as that writer left them, and does not expire."
     )
     way_out = f"Compare {ref.name} with {kept.name}, and make the missing change. Then run this in BigQuery, and rerun:"
-    raise UnhealableError(Refusal(cause, way_out, str(ref), sql=[unlabel], code="heal_failed"))
+    return Refusal(cause, way_out, str(ref), sql=[unlabel], code="heal_failed")
 
 
 def _as_of(warehouse: "BigQuery", ref: TableRef, millis: int) -> str:

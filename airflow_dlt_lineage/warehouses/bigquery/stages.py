@@ -107,15 +107,7 @@ class TableStages(Stages):
         except Forbidden as error:
             if classify(error).verdict is Verdict.TRANSIENT:
                 raise
-            cause = (
-                f"{target.name} has row access policies, and {self._account} may not put one on its staging table, "
-                f"where every reader of {table.dataset_id} could then see the new rows. None of them were loaded."
-            )
-            way_out = (
-                f"In BigQuery, grant {self._account} bigquery.rowAccessPolicies.create and "
-                f"bigquery.rowAccessPolicies.setIamPolicy on the dataset {table.dataset_id}. Then rerun."
-            )
-            raise UnhealableError(Refusal(cause, way_out, str(target), code="access_denied")) from error
+            raise UnhealableError(unguarded_stage(target, table.dataset_id, str(self._account))) from error
 
     @cached_property
     def _account(self) -> str:
@@ -135,3 +127,15 @@ def _field(column: LiveColumn, live: Field | None, takes_defaults: bool) -> dict
     unwanted = {"description", *(() if takes_defaults else ("defaultValueExpression",))}
     mode = "REPEATED" if field.get("mode") == "REPEATED" else "NULLABLE" if column.nullable else "REQUIRED"
     return {key: value for key, value in field.items() if key not in unwanted} | {"mode": mode}
+
+
+def unguarded_stage(target: TableRef, dataset: str, account: str) -> Refusal:
+    cause = (
+        f"{target.name} has row access policies, and {account} may not put one on its staging table, "
+        f"where every reader of {dataset} could then see the new rows. None of them were loaded."
+    )
+    way_out = (
+        f"In BigQuery, grant {account} bigquery.rowAccessPolicies.create and "
+        f"bigquery.rowAccessPolicies.setIamPolicy on the dataset {dataset}. Then rerun."
+    )
+    return Refusal(cause, way_out, str(target), code="access_denied")

@@ -89,7 +89,7 @@ def examples(request):
     yield "A conversion would damage values", failed_check("zip text", "zip bigint")
     yield "Widening is turned off", refusal(cents, finer, widen_types=False)
     yield "No type is wide enough", refusal("price DECIMAL(38,2)", "price DECIMAL(38,4)", on="duckdb")
-    yield "A protected column", refusal(cents, finer, protect_columns=["orders.price"])
+    yield "A protected column", refusal(cents, finer, protect_columns=["orders.price", "orders.id"])
     [widening] = [change for change in planned(cents, finer).plan.changes if isinstance(change, Widen)]
     yield "A view is in the way", refusal(cents, finer, known={"obstacles": {widening: ("view raw.sales",)}})
     yield "A change is too large", refusal(cents, finer, max_backfill_bytes=10**9)

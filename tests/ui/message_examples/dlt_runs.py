@@ -8,9 +8,12 @@ import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
 from airflow_dlt_lineage.loading import waiting_refusals
+from airflow_dlt_lineage.loading.extract.refused_batches import partial_refresh
+from airflow_dlt_lineage.loading.heal.survey import shared_table
 from airflow_dlt_lineage.loading.publish.partial_rows import cannot_tell
+from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.runs.batch import Batch, Load, Owner
-from airflow_dlt_lineage.runs.status import BatchStatus
+from tests.support.faults import load_fails_at
 from tests.support.orders import orders, typed
 from tests.support.tasks import Task, events, source
 from tests.ui.message_examples.dlt_loads import loaded, priced
@@ -42,6 +45,10 @@ def bad_rows(new):
         refusal(new().heal, orders([{"id": 1}], typed("text", name="sku", nullable=False))),
     )
     yield "A key comes twice", refusal(new().heal, orders([{"id": 7}, {"id": 7}], write="upsert"))
+    site = new(orders([{"id": 1, "v": 1}]))
+    site.sql("DROP TABLE {orders}")
+    site.sql("CREATE TABLE {orders} (id BIGINT, v BIGINT CHECK (v > 0), _dlt_load_id VARCHAR, _dlt_id VARCHAR)")
+    yield "A constraint is broken", refusal(site.heal, orders([{"id": 2, "v": -1}]))
     yield "A time in the future", refusal(new().heal, since({"at": datetime(2200, 1, 1).date()}))
 
 
@@ -80,6 +87,9 @@ def reruns(new):
     task("monday", events([1, 2]))
     yield "A rerun gives other rows", refusal(task, "monday", events([1, 3]))
     task = Task(new())
+    task("monday", events([1, 2]))
+    yield "A rerun gives corrected rows", refusal(task, "monday", events([1, (2, 2, "b")]))
+    task = Task(new())
     task("monday", events([1, (2, 1, "a")], reads="interval"), on=1)
     yield "A rerun lacks rows", refusal(task, "monday", events([1], reads="interval"), on=1)
     task = Task(site := new())
@@ -112,6 +122,12 @@ def shared_tables(new):
     task("monday", events([1], write="delete-insert"), who={"map_index": 0, "tenant": "eu"})
     run = task("monday", events([1], write="delete-insert"), who={"map_index": 1, "tenant": "us"})
     yield "Tenants have the same key", *run.notices
+    task, rows = Task(new()), [{"id": 1, "_dlt_id": "a", "items": [1]}]
+    eu, us = ({"map_index": index, "tenant": name} for index, name in enumerate(("eu", "us")))
+    for who in (eu, us):
+        task("monday", orders(rows, write="append"), who=who)
+    yield "Tenants have the same row ids", refusal(task, "tuesday", orders(rows, write="replace"), who=eu)
+    yield "Another source has no root key", shared_table(TableRef("raw", "orders__items"), "crm")
     task = Task(new(events([1], reads="cursor")))
     run = task("monday", events([1, 2], reads="cursor"), who={"map_index": 0, "tenant": "eu"})
     yield "A tenant gets its own cursor", *run.notices
@@ -120,6 +136,22 @@ def shared_tables(new):
 def waiting_batches(new):
     load_id = "1772323200.000000"
     batch = Batch(load_id, [Load(load_id, "shop")], [], Owner(task_id="load", run_id="scheduled__2026-03-01"))
-    yield "A later run has passed a batch", waiting_refusals.stale(batch, BatchStatus(load_id))
+    task = Task(site := new())
+    with load_fails_at("^events"):
+        task("monday", events([1], reads="cursor"))
+    task("tuesday", events([1, 2], reads="cursor"), worker="second")
+    yield "A later run has passed a batch", refusal(site.heal, None)
+    task = Task(site := new())
+    task("sunday", events([1], reads="cursor"))
+    with load_fails_at("^events"):
+        task("monday", events([1, 2], reads="cursor"))
+    site.plain(events([1, 2, 3], reads="cursor"), worker="plain")
+    yield "Something else has moved a batch's cursor", refusal(site.heal, None)
+    site, half = new(orders([{"id": 1, "lines": [1]}], write="append")), [{"id": 2, "lines": [1]}]
+    with load_fails_at("^orders__lines"):
+        site.plain(orders(half, write="append"))
+    site.heal(None, on_pending="set_aside")
+    yield "Rows of an unfinished load", refusal(site.heal, orders(half, write="append"))
+    yield "A refresh of part of a batch", partial_refresh(["refunds"])
     yield "A batch's files are gone", waiting_refusals.gone(batch)
     yield "An unfinished load of plain dlt", cannot_tell("raw.orders", [load_id])

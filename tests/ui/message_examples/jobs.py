@@ -12,6 +12,7 @@ from airflow_dlt_lineage.planning.jobs.job_planner import Incoming, plan_job
 from airflow_dlt_lineage.planning.jobs.relax_planner import plan_named
 from airflow_dlt_lineage.planning.jobs.sizes import widenings
 from airflow_dlt_lineage.planning.jobs.table_edit import TableSchema
+from airflow_dlt_lineage.provider.operators.jobs import refusals
 from airflow_dlt_lineage.warehouses.bigquery import BigQuery
 from tests.jobs.dataset import Dataset, field, jsonl, required
 
@@ -62,22 +63,35 @@ def _jobs(db, bq):
     db.create([ID], table="orders")
     loose, row = db.load([field("id")], "orders"), {"id": "1"}
     yield "Rows have a field that no schema has", job(db.load([ID], "orders"), [row | {"zip": "1"}])
+    yield "A job is rejected for good", job(db.statement("SELECT order_id FROM orders"))
     yield "A script fails", job(db.statement("SELECT 1; INSERT INTO orders (id) VALUES (NULL)"))
     run_job_with_heal(db.client, db.load([ID], "orders"), source=jsonl([row]), job_id=db.name)
     yield "A job's id is taken", job(db.load([ID], "orders"), [{"id": "2"}], job_id=db.name)
-    denied = "Access Denied: Table raw.orders: Permission bigquery.tables.update denied."
+    denied = "Access Denied: Table raw.orders: Permission bigquery.tables.update denied"
     bq.fail("patch", message=denied, status=403)
     yield "A schema change is denied", job(loose, [row])
     db.create(
         [required("id", policyTags={"names": ["projects/p/locations/us/taxonomies/1/policyTags/2"]})], table="pay"
     )
     yield "A table has policy tags", job(db.query("SELECT CAST(NULL AS STRING) AS id", "pay"))
-    for title, name in (("A table to relax is not there", "order"), ("No table matches", "Orders_*")):
-        yield title, stopped(relax_columns, db.path(name), columns=["id"], policy=HealPolicy(), attempt=Attempt())
+    for title, name in (
+        ("A table to relax is not there", db.path("order")),
+        ("No table matches", db.path("Orders_*")),
+        ("A name lacks its dataset", "orders"),
+    ):
+        yield title, stopped(relax_columns, name, columns=["id"], policy=HealPolicy(), attempt=Attempt())
+
+
+def _tasks():
+    job_id, lacks = "airflow_shop_load_2026_03_01", classify("400 Unrecognized name: order_id at [1:12]")
+    yield "The step after a job fails", refusals.after_the_job(job_id, ORDERS, lacks)
+    yield "A cleared task would append again", refusals.appended_before(job_id, ORDERS)
+    yield "A task's job has ended already", refusals.already_done(job_id, has_failed=False)
 
 
 def examples(request):
     yield from _plans()
+    yield from _tasks()
     bq = request.getfixturevalue("bq")
     with bq.client() as client:
         yield from _jobs(Dataset(client), bq)

@@ -21,13 +21,11 @@ from airflow_dlt_lineage.bigquery_jobs.launcher import Launcher, has_failed, was
 from airflow_dlt_lineage.bigquery_jobs.request import Request
 from airflow_dlt_lineage.diagnosis import Verdict, classify
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.model import advice
 from airflow_dlt_lineage.model.policy import HealPolicy
-from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal
 from airflow_dlt_lineage.planning.jobs.fields import walk
 from airflow_dlt_lineage.provider import compat
 from airflow_dlt_lineage.provider.operators.arguments import bad_argument
-from airflow_dlt_lineage.provider.operators.jobs import settings
+from airflow_dlt_lineage.provider.operators.jobs import refusals, settings
 from airflow_dlt_lineage.provider.operators.jobs.reporting import JobReporter
 from airflow_dlt_lineage.provider.reporting.model import Heal
 from airflow_dlt_lineage.provider.reporting.report import to_json
@@ -163,12 +161,7 @@ class JobAttempt:
             return
         job = self._launcher().find(self._job_id) if self._job_id else None
         if job and job.state == "DONE" and not job.error_result:
-            table = self._current().request.destination
-            cause = f"Job {job.job_id} succeeded and its rows are stored, but the step after it failed: {found.message}"
-            way_out = (
-                "Correct the task's arguments, such as max_id_key, for the next run, and mark this task as success."
-            )
-            refusal = Refusal(cause, way_out, str(table) if table else None, found.column, code="after_the_job")
+            refusal = refusals.after_the_job(job.job_id, self._current().request.destination, found)
             self._reporter.stop(UnhealableError(refusal, trigger=found.message))
 
     def locate(self) -> None:
@@ -264,18 +257,7 @@ class JobAttempt:
         if policy.on_rerun == "skip":
             log.info('Job %s has appended this already, and on_rerun="skip".', earlier.job_id)
             return False
-        cause = (
-            f"Before this task was cleared, its job {earlier.job_id} had appended the same source to "
-            f"`{request.destination}`. "
-            "Running it again would add those rows a second time. The table is unchanged."
-        )
-        way_out = (
-            "If the table is right, mark this task as success. Otherwise first delete the earlier rows in BigQuery."
-        )
-        again = advice.setting("add_rows", "append the source again", loses=DUPLICATES, on_rerun="append")
-        raise UnhealableError(
-            Refusal(cause, way_out, str(request.destination), code="appended_before", remedies=[again])
-        )
+        raise UnhealableError(refusals.appended_before(earlier.job_id, request.destination))
 
     def _may_follow(self, job: Job) -> bool:
         """Whether the job failed, and leaves its work to another. A script that is to run once may have half run."""
@@ -287,11 +269,7 @@ class JobAttempt:
     def _attach(self, job: Job) -> Job:
         is_ours = job.labels.get(_OWNER) == self._owner
         if job.state == "DONE" and (not is_ours or (job.error_result and self._current().request.may_half_run)):
-            ended = "It failed, and was a script or had other arguments" if job.error_result else "It succeeded"
-            cause = f"Job with id: {job.job_id} already exists and is in DONE state. {ended}."
-            raise UnhealableError(
-                Refusal(cause, "In BigQuery, check what it wrote. To run the job again, set force_rerun=True.")
-            )
+            raise UnhealableError(refusals.already_done(job.job_id, has_failed=bool(job.error_result)))
         if not is_ours and job.state not in self._task.reattach_states:
             raise compat.AirflowException(
                 f"Job with id: {job.job_id} already exists and is in {job.state} state. "
