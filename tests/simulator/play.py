@@ -60,10 +60,7 @@ class Game:
                 self._until_green(place, replace(step, fault=None))
         seen = [place.dataset.read(history.script)]
         self._last_run(place, Try(PROBE, history.probe_worker))
-        orders = self._orders
-        if history.event == "dropped" and history.script.refresh and history.script.interloper == "other":
-            # A first run's refresh does nothing in plain dlt. One that was extracted before the drop knows its tables.
-            orders.append((WARM_UP, INTERLOPER, VICTIM))
+        orders = [*self._orders, *self._orders_across_a_drop]
         self._judge([*seen, place.dataset.read(history.script)], orders, "the dataset")
         for table in (table for table in history.script.tables if table.has_price):
             if (found := place.rejected(table)) != (right := rejected_count(history.script, table)):
@@ -73,6 +70,13 @@ class Game:
     def _orders(self):
         orders = [(VICTIM, INTERLOPER), (INTERLOPER, VICTIM)] if self.history.script.interloper else [(VICTIM,)]
         return [(*self._before, *order) for order in orders]
+
+    @property
+    def _orders_across_a_drop(self):
+        """A first run's refresh does nothing in plain dlt. One that was extracted before the drop knows its tables."""
+        history = self.history
+        holds = history.event == "dropped" and history.script.refresh and history.script.interloper == "other"
+        return [(WARM_UP, INTERLOPER, VICTIM)] if holds else []
 
     def _strike_dataset(self, place):
         event = self.history.event
@@ -118,6 +122,7 @@ class Game:
         else:
             seen = place.dataset.read(script)
         possible = [state for order in self._orders for state in _twin(script, order)[len(self._before) : -1]]
+        possible += [_twin(script, order)[-2] for order in self._orders_across_a_drop]
         # Where no table can be dropped in a transaction, a refresh that changes its columns empties it first.
         is_emptied = warehouse not in ("duckdb", "postgres") and script.refresh in ("drop_resources", "drop_sources")
         names = [name for name, (rows, _) in (seen or {}).items() if rows or not is_emptied]

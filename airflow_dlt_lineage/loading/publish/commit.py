@@ -56,14 +56,16 @@ class Commit:
 
     def __post_init__(self) -> None:
         self._warehouse, self._batch = self.run.warehouse, self.waiting.batch
+        for package in self.packages:  # with a dataset for each source; the checks may put rejected rows there
+            is_elsewhere = package.ref("_").dataset != self.run.records.ref.dataset
+            if is_elsewhere and not DltTables(self._warehouse, package.client).version_times():
+                with package.client_of(package.schema) as client:
+                    create_dataset(client)
         self.writes = Writes(self.run, self.waiting, self.packages, self.resources)
         self.ddl = Ddl(self._warehouse, self.writes.live)
         self._stored = {p.load_id: DltTables(self._warehouse, p.client).version_times() for p in self.packages}
         self._emptied_instead: dict[tuple[str, str], list[TableRef]] = {}
         for package in self.packages:
-            if not self._stored[package.load_id] and package.ref("_").dataset != self.run.records.ref.dataset:
-                with package.client_of(package.schema) as client:  # with a dataset for each source
-                    create_dataset(client)
             self._plan_ddl(package)
 
     def send(self) -> PublishedState:
