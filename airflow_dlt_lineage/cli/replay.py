@@ -18,9 +18,8 @@ def replay(args: Namespace) -> Result:
         warehouse, rejected = dataset.target.warehouse, dataset.find(TABLE)
         if not (rejected or dataset.find("_dlt_version")):
             raise SetupError(f"dlt has not loaded into a dataset named {args.dataset}. Check the name.")
-        rows = (
-            list(replaying.replay(warehouse, Healer(warehouse, policy), rejected.ref, args.table)) if rejected else []
-        )
+        keys, healer = dataset.primary_keys() if rejected else {}, Healer(warehouse, policy)
+        rows = list(replaying.replay(warehouse, healer, rejected.ref, keys, args.table)) if rejected else []
     outcomes = Counter((row.table, row.kept_because or "") for row in rows)
     lines = [
         f"{table}: {count(number, 'row')} kept in {TABLE}: {why}."

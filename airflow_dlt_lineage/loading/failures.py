@@ -98,7 +98,7 @@ class Failure:
                     "by_hand", "In the warehouse, give the column the type that the load brings, and rerun.", sql
                 )
                 return [retype, replace(aside, summary=f"{advice} {stale} {aside.summary}")]
-            return [Remedy("by_hand", f"{advice} Then rerun.", sql), replace(aside, summary=f"{stale} {aside.summary}")]
+            return [Remedy("by_hand", f"{advice} Then rerun.", sql), replace(aside, summary=f"{aside.summary} {stale}")]
         again = set_aside("In the source, correct the value, or declare a type that holds it")
         alter = "If the value is right, alter its column in the warehouse to hold it, and rerun."
         widen = Remedy("by_hand", alter, sql)

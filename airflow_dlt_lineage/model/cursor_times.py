@@ -10,11 +10,15 @@ from typing import Any
 
 #: Clocks and time zones differ by less.
 NEAR_FUTURE = timedelta(days=1)
-#: A number is taken for a time only if the cursor's name has one of these words. An id may be just as large.
-_WORDS_OF_TIME = {"at", "ts", "time", "timestamp", "date", "datetime", "epoch", "created", "updated", "modified"}
+#: A number is taken for a time only if the cursor's name says so. An id may be just as large.
+_WORDS_OF_TIME = {"at", "ts", "dt", "day", "date", "since"}
+_PARTS_OF_TIME = re.compile("time|stamp|epoch|creat|updat|modif|chang|edit")
+_WORDS_OF_IDS = {"id", "key", "no", "nr", "num", "number", "seq", "sequence", "version", "count"}
 #: In seconds since 1970, the years from 2001 to 5138.
 _EARLIEST, _LATEST = 10**9, 10**11
-_SPELLED_OUT = re.compile(r"(2\d{3})(0[1-9]|1[0-2])([0-3]\d)(?:[0-2]\d(?:[0-5]\d){0,2}(?:\d{3})?)?")
+_SPELLED_OUT = re.compile(
+    r"(2\d{3}|[3-9]\d{3}(?=\d{4}$))(0[1-9]|1[0-2])([0-3]\d)(?:[0-2]\d(?:[0-5]\d){0,2}(?:\d{3})?)?"
+)
 
 
 @dataclass
@@ -33,7 +37,7 @@ class FutureValues:
             is_near = value >= self._text and value[4:5] == "-"
         else:
             is_near = isinstance(value, date) and value == value and value.toordinal() >= self._ordinal  # NaT is not
-        return is_near and (moment := instant(value)) is not None and moment > self.limit
+        return is_near and (moment := _at_least(value)) is not None and moment > self.limit
 
     def has_number(self, value: Any, other: Any) -> bool:
         """Its unit, from seconds to nanoseconds, is that of ``other``, or else goes by its size."""
@@ -48,7 +52,12 @@ class FutureValues:
 
 
 def _in_order(value: Any) -> Any:
-    return as_number(value) or instant(value)
+    return as_number(value) or _at_least(value)
+
+
+def _at_least(value: Any) -> datetime | None:
+    """Of a text such as "2099-01-01 00:00:00 UTC", the day counts."""
+    return instant(value) or instant(value[:10])
 
 
 def as_number(value: Any) -> float | None:
@@ -80,7 +89,10 @@ def _spelled_out(number: float) -> datetime | None:
 
 
 def names_a_time(cursor_path: str) -> bool:
-    return not _WORDS_OF_TIME.isdisjoint(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+", cursor_path)))
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", cursor_path)]
+    if not _WORDS_OF_TIME.isdisjoint(words):
+        return True
+    return _WORDS_OF_IDS.isdisjoint(words[-1:]) and any(map(_PARTS_OF_TIME.search, words))
 
 
 def instant(value: str | date) -> datetime | None:

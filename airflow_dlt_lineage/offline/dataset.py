@@ -44,13 +44,22 @@ class Dataset:
         return None
 
     def chains(self) -> list[Chain]:
-        """Those with nested tables, by the latest schema that has them. All of a chain has a root key, or none."""
+        """Those with nested tables. All of a chain has a root key, or none."""
+        return [self._with_live_root_key(chain, name) for chain, name in self._stored_chains() if chain.nested]
+
+    def primary_keys(self) -> dict[str, set[str]]:
+        """By root table."""
+        roots = (chain.root for chain, _ in self._stored_chains())
+        return {root.ref.name: {column.name for column in root.with_role(Role.PRIMARY_KEY)} for root in roots}
+
+    def _stored_chains(self) -> list[tuple[Chain, str]]:
+        """Each by the latest schema that has it, with the name that a root key would have."""
         if not (versions := self.find("_dlt_version")):
             raise SetupError(
                 f"{self.target.server} has no dataset {self.name} that dlt has loaded: there is no _dlt_version table. "
                 "Check the name, and where the credentials lead."
             )
-        found: dict[TableRef, Chain] = {}
+        found: dict[TableRef, tuple[Chain, str]] = {}
         for schema in self._schemas(versions):
             client = internals.job_client(self.pipeline, schema)
             client.sql_client.dataset_name = versions.ref.dataset
@@ -62,8 +71,8 @@ class Dataset:
                 client, self.target.warehouse.parse_type, tables, with_staging=True
             ).values():
                 root_key = client.capabilities.casefold_identifier(schema.naming.normalize_identifier("_dlt_root_id"))
-                found[chain.root.ref] = self._with_live_root_key(chain, root_key)
-        return [found[ref] for ref in sorted(found) if found[ref].nested]
+                found[chain.root.ref] = chain, root_key
+        return [found[ref] for ref in sorted(found)]
 
     def _with_live_root_key(self, chain: Chain, name: str) -> Chain:
         """A repair by hand adds the column before any stored schema declares it."""

@@ -1,7 +1,7 @@
 """Loads the rejected rows that now fit. Each goes in a transaction of its own, under the id of its first load."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,8 +31,10 @@ class _Kept(Exception):
     """The text says why the row stays where it is."""
 
 
-def replay(warehouse: Warehouse, healer: Healer, rejected: TableRef, table: str | None = None) -> Iterator[Replayed]:
-    """Newest first, so that of two versions of a row the older one is passed over."""
+def replay(
+    warehouse: Warehouse, healer: Healer, rejected: TableRef, keys: Mapping[str, set[str]], table: str | None = None
+) -> Iterator[Replayed]:
+    """Newest first, so that of two versions of a row the older one is passed over. ``keys`` are today's, by table."""
     quote = warehouse.quote
     where = f"{quote('replayed_at')} IS NULL"
     where += f" AND {quote('table_name')} = {warehouse.literal(table)}" if table else ""
@@ -53,6 +55,9 @@ def replay(warehouse: Warehouse, healer: Healer, rejected: TableRef, table: str 
         try:
             if others := sorted(later - {layouts[row.id].write}):
                 raise _Kept(f"the table has been loaded by {others[0]} since")
+            now = keys.get(row.table_name) if layouts[row.id].write not in ("append", "replace") else None
+            if now and now != {*layouts[row.id].key}:
+                raise _Kept(f"the table's primary key has become {', '.join(sorted(now))} since")
             _load(warehouse, healer, rejected, _Insert(warehouse, row, layouts[row.id], tables, marks), counting)
         except _Kept as reason:
             yield Replayed(row.id, row.table_name, str(reason))
@@ -151,12 +156,14 @@ class _Insert:
         yield self._insert(self.root, self._values, is_free)
 
     def _as_healed(self, table: LiveTable, values: dict[str, Any]) -> dict[str, Any]:
-        """A rename or a fill of the existing rows has passed this one over, if it was waiting then."""
+        """A rename, a fill or a backfill of the existing rows has passed this one over, if it was waiting then."""
         missed = [m for m in self.marks if m.table_name == table.ref.name and [*astuple(m)] not in self.layout.marks]
         columns = {mark: found.name for mark in missed if (found := table.column(mark.column_name))}
         for mark in [mark for mark in columns if mark.mark == "renamed"] * len(columns):  # one may continue another
             if (old := table.column(mark.source)) and old.name in values:
                 values = {columns[mark]: values[old.name]} | values
+        if table is not self.root and (root_key := table.column(self.layout.root_key)):
+            values = {root_key.name: self.row.row_id} | values
         if lacking := [name for mark, name in columns.items() if mark.mark == "filled" and name not in values]:
             raise _Kept(f"`{lacking[0]}` has been filled in the existing rows since. Add its value to the row's JSON")
         return values

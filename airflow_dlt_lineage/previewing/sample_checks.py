@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.checks import duplicate_keys, load_drift, quarantine
+from airflow_dlt_lineage.loading.checks import bad_rows, duplicate_keys, load_drift, quarantine
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.files import file_rows
 from airflow_dlt_lineage.loading.packages import Package
@@ -29,6 +30,7 @@ def check_sample(
     for write in _writes(run, waiting, packages, is_whole):
         bad = [(misfit.refusal(), misfit.count) for misfit in misfits if misfit.table in write.chain.by_ref]
         bad += [*_nulls(write, waiting), *_future_cursors(write, waiting)]
+        refusals += _arrow_values(run, write, waiting)
         count = sum(count for _, count in bad)
         is_left_out = run.policy.bad_rows == "quarantine" and count <= run.policy.max_bad_rows
         notices = list(load_drift.notices_of(run, waiting.batch, write))
@@ -81,6 +83,11 @@ def _future_cursors(write: TableWrite, waiting: WaitingBatch) -> Iterator[_BadRo
             cause = f"At least 1 row has a time over a day in the future for the cursor of `{found.name}`."
             way_out = "Correct the time in the source. If it is right, set HealPolicy(allow_future_cursors=True)."
             yield Refusal(cause, way_out, str(write.chain.root.ref), fed[0].cursor_column, code="future_cursor"), 1
+
+
+def _arrow_values(run: RunContext, write: TableWrite, waiting: WaitingBatch) -> Iterator[Refusal]:
+    for rule in bad_rows.arrow_rules(write, waiting.batch):
+        yield bad_rows.refusal(write, replace(rule, example=None), run.policy, "", None)
 
 
 def _duplicate_keys(write: TableWrite) -> Iterator[Refusal]:

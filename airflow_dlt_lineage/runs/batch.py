@@ -103,12 +103,14 @@ class Load:
 class Finding:
     """Something that only the extraction or the normalizing could see, for the checks before a publish."""
 
-    kind: Literal["remembered", "future_cursor", "folded_names", "null"]
+    kind: Literal["remembered", "future_cursor", "folded_names", "null", "arrow_value"]
     source: str
     table: str
     #: The setting, the resource or the column.
     name: str
     value: str = ""
+    #: Of rows, where that is known.
+    count: int = 0
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class Layout:
     dedup_sort: list[str] | None = None
     #: The fills and renames that its tables had had by then, each as its table, column, kind and old name.
     marks: list[list[str]] = field(default_factory=list)
+    #: The name that the root key has, or gets if a heal adds it.
+    root_key: str = "_dlt_root_id"
 
     @property
     def updates(self) -> bool:

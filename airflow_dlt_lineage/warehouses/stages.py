@@ -4,7 +4,8 @@ import hashlib
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,17 @@ class StageTable:
     target: TableRef | None = None
     #: Rows that omit a column get the target's default.
     takes_defaults: bool = False
+
+
+@contextmanager
+def naming(table: StageTable) -> Iterator[None]:
+    """Gives an error the ``table_name`` that dlt's have, so that only this table is held back."""
+    try:
+        yield
+    except Exception as error:
+        if table.target:
+            vars(error).setdefault("table_name", table.target.name)
+        raise
 
 
 class Stages(ABC):
@@ -85,8 +97,9 @@ class SchemaStages(Stages):
                         warehouse.execute(sql)
                 for table in (table for table in tables if table.ref.dataset == schema):
                     columns = ", ".join(map(warehouse.stage_column, table.columns))
-                    for sql in warehouse.create_private_table(table.ref, columns):
-                        warehouse.execute(sql)
+                    with naming(table):
+                        for sql in warehouse.create_private_table(table.ref, columns):
+                            warehouse.execute(sql)
 
     def drop(self, stage: str) -> None:
         for schema in self._listed(stage):

@@ -301,10 +301,11 @@ def test_a_first_row_in_milliseconds_does_not_decide_the_unit(site, make, spell,
     assert (column(site, "id"), rejected_ids(site)) == ([1, 2, 3], [0])
 
 
-@only("duckdb")
+@only("duckdb", "postgres", "bigquery")
 def test_no_row_is_left_out_by_comparing_numbers_as_text(site):
-    rows = [{"id": n, "at": at} for n, at in enumerate(["1600000100000", "1600000001", "1600000200"])]
-    assert "cannot be loaded without" in refusal(site, since(rows), KEEP).cause
+    rows = [{"id": n, "at": at} for n, at in enumerate(["1600000300000", "1600000001", "1700000000", "1700000300000"])]
+    site.heal(since([rows]), KEEP)
+    assert (column(site, "id"), rejected_ids(site)) == ([1, 2], [0, 3])
 
 
 @only("duckdb")
@@ -425,3 +426,78 @@ def test_of_two_versions_in_one_load_a_replay_keeps_the_one_with_the_later_curso
     site.heal(_timed((1, 1, GOOD), (1, 2, BAD), primary_key="id", write_disposition="merge"), KEEP)
     site.sql("ALTER TABLE {orders} ALTER COLUMN v TYPE DECIMAL(12, 4)")
     assert (replay(), column(site, "at")) == ([None], [2])
+
+
+@only("duckdb")
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "options"),
+    [
+        ("updated_at", 20260301, 99991231, {}),
+        ("updated_at", "2026-03-01 00:00:00 UTC", "2099-01-01 00:00:00 UTC", {}),
+        ("lastmodified", 1_600_000_000, 1_600_000_001_000, {}),
+        ("mtime", 1_600_000_000, 1_600_000_001_000, {}),
+        ("at", "2020-01-01", "2200-01-01", {"last_value_func": lambda values: max(values)}),
+    ],
+)
+def test_a_future_cursor_is_found_however_it_is_written(site, name, good, bad, options):
+    rows = [{"id": 1, name: good}, {"id": 2, name: bad}]
+    assert refusal(site, orders([rows], incremental=dlt.sources.incremental(name, **options))).code == "future_cursor"
+
+
+@only("duckdb")
+def test_an_update_id_is_no_time(site):
+    site.heal(orders([{"update_id": 9_000_000_000}], incremental=dlt.sources.incremental("update_id")))
+    assert site.counts("orders") == [1]
+
+
+@only("duckdb", "postgres")
+@pytest.mark.parametrize(
+    ("declared", "good", "bad"),
+    [
+        ("bigint", 1.0, 1.5),
+        ("bigint", Decimal("20.00"), Decimal("19.99")),
+        ("double", 2**53, 2**53 + 1),
+        ("date", datetime(2026, 3, 1), datetime(2026, 3, 1, 12)),
+    ],
+)
+def test_an_arrow_value_is_not_rounded_to_its_declared_type(site, declared, good, bad):
+    def source(*values):
+        return orders([pa.table({"id": range(len(values)), "v": values})], columns={"v": {"data_type": declared}})
+
+    if site.kind == "duckdb":  # PostgreSQL takes no 20.00 for an integer
+        site.twin().heal(source(good, None))
+    found = refusal(site, source(good, bad, bad), KEEP)
+    assert (found.code, found.column) == ("bad_value", "v")
+    assert site.kind == "postgres" or found.cause.startswith("2 rows have an Arrow value")
+
+
+@only("duckdb")
+def test_rows_are_not_bad_because_dlt_gave_them_no_ids(site):
+    site.heal(orders([{"id": 1}]))
+    found = refusal(site, orders([pa.table({"id": [2]})]), KEEP)
+    assert "quarantine" not in [remedy.name for remedy in found.remedies]
+
+
+@only("duckdb")
+def test_a_time_is_not_cut_because_its_table_names_parquet(site):
+    columns = {"at": {"data_type": "timestamp", "precision": 0, "timezone": False}}
+    rows = [{"id": n, "at": datetime(2026, 3, 1, microsecond=n)} for n in (0, 5)]
+    site.heal(orders(rows, columns=columns, file_format="parquet"), KEEP)
+    assert (column(site, "id"), rejected_ids(site)) == ([0], [5])
+
+
+@only("duckdb")
+def test_a_replay_gives_nested_rows_the_root_key_that_a_heal_has_added(site, replay):
+    site.heal(priced([order(1, GOOD, "x"), order(2, BAD, "old")]), KEEP)
+    site.heal(dlt.source(lambda: priced([order(3, GOOD)], scale=4), name="shop", root_key=True)())
+    assert replay() == [None]
+
+    site.heal(priced([order(2, GOOD, "new")], scale=4, **MERGE))
+    assert column(site, "label", "orders__items") == ["x", "new"]
+
+
+@only("duckdb")
+def test_a_replay_keeps_a_row_whose_table_has_another_key_now(site, replay):
+    site.heal(priced([{"id": 1, "k": 1, "v": GOOD}, {"id": 2, "k": 2, "v": BAD}], **MERGE), KEEP)
+    site.heal(priced([{"id": 9, "k": 2, "v": GOOD}], scale=4, **MERGE | {"primary_key": "k"}))
+    assert (replay(), column(site, "k")) == (["the table's primary key has become k since"], [1, 2])

@@ -246,3 +246,17 @@ def test_the_checks_of_all_tables_take_one_job_or_none(site, bq, hints, jobs):
         rows = [{"id": number, "name": "a", "v": Decimal("1.5")}]
         site.heal([dlt.resource(rows, name=name, **hints, **sized) for name in ("orders", "shops")])
     assert len([sql for sql in bq.statements() if sql.startswith("SELECT") and "_dlt_stage_" in sql]) == jobs
+
+
+@pytest.mark.parametrize(("first", "second"), [(7, "7"), (Decimal("1.5"), Decimal("1.50"))])
+def test_an_upsert_never_leaves_the_nested_rows_of_a_key_that_is_written_another_way(site, first, second):
+    def source(key, label, strategy="upsert"):
+        merge = {"disposition": "merge", "strategy": strategy}
+        return orders([{"id": key, "items": [{"id": 1, "label": label}]}], write_disposition=merge, primary_key="id")
+
+    for label in ("older", "old"):
+        site.heal(source(first, label))
+    assert refusal(site, source(second, "new")).code == "row_id_changed"
+
+    site.heal(source(second, "new", "delete-insert"), on_pending="set_aside")
+    assert column(site, "label", "orders__items") == ["new"]

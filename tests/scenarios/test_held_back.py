@@ -2,8 +2,11 @@
 
 import threading
 from collections import Counter
+from datetime import timedelta
+from decimal import Decimal
 
 import dlt
+import pyarrow as pa
 import pytest
 from dlt.pipeline.exceptions import PipelineStepFailed
 
@@ -228,3 +231,44 @@ def test_so_does_one_that_its_source_function_has_told_what_the_state_lacked(sit
         run_load(site.pipeline(), lambda: shop(2, fails=True), policy=HealPolicy(), attempt=Attempt(run_id="1"))
     run_load(site.pipeline(), lambda: shop(3), policy=HealPolicy(), attempt=Attempt(run_id="2"))
     assert ids(site, "a") == [[1, 2, 3]]
+
+
+UNWRITABLE = {
+    "a huge integer": ([{"v": 10**25}], {}),
+    "a duration": ([{"v": timedelta(1)}], {}),
+    "nanoseconds": ([pa.table({"v": pa.array([1], pa.timestamp("ns", "UTC"))})], {}),
+    "pages that differ": ([pa.table({"v": [1]}), pa.table({"v": [1.5]})], {}),
+    "a type that the warehouse lacks": ([pa.table({"v": pa.array([1], pa.decimal256(50, 2))})], {}),
+    "an integer beyond Parquet": ([{"v": 2**63}], {"file_format": "parquet"}),
+    "a decimal beyond Parquet": ([{"v": Decimal("1.5" + "0" * 45)}], {"file_format": "parquet"}),
+}
+
+
+@only("duckdb")
+@pytest.mark.parametrize("case", UNWRITABLE)
+def test_a_value_that_cannot_be_written_holds_back_only_its_table(site, case):
+    items, hints = UNWRITABLE[case]
+    first, last = (dlt.resource(iter([{"id": 1}]), name=name) for name in ("a_queue", "z_queue"))
+    resources = [first, dlt.resource(iter(items), name="orders", **hints), last]
+
+    with pytest.raises(UnhealableError) as refused:
+        site.heal(dlt.source(lambda: resources, name="shop")())
+
+    assert refused.value.refusals[0].table.endswith("orders")
+    assert ids(site, "a_queue", "z_queue") == [[1], [1]]
+
+
+@only("duckdb")
+def test_a_resource_waits_if_another_has_spoilt_the_file_of_their_table(site):
+    def source(value):
+        cursor = dlt.sources.incremental("id")
+        good = dlt.resource([{"id": 1}], name="good", table_name="orders", incremental=cursor)
+        bad = dlt.resource([{"id": 2, "v": value}], name="bad", table_name="orders")
+        return dlt.source(lambda: [good, bad, dlt.resource([{"id": 1}], name="queue")], name="shop")()
+
+    with pytest.raises(UnhealableError):
+        site.heal(source(10**25))
+    assert ids(site, "queue") == [[1]]
+
+    site.heal(source(1))
+    assert ids(site, "orders") == [[1, 2]]

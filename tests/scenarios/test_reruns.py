@@ -1,5 +1,7 @@
 """The same work again replaces what it had loaded, and an older interval never overwrites a later one."""
 
+from datetime import UTC, datetime
+
 import dlt
 import pyarrow as pa
 import pytest
@@ -283,3 +285,14 @@ def test_a_batch_that_waited_does_not_undo_a_later_load_of_plain_dlt(site, task,
     site.plain(queue((1, 2, "new"), write=write), worker="second")
     task("monday", queue((1, 2, "new"), (2, 1, "old"), write=write), retry=True)
     assert stored(site) == "1new 2old"
+
+
+@only("duckdb")
+def test_without_airflow_an_older_interval_does_not_overwrite_a_later_one(site, monkeypatch):
+    for n, keys in ((5, [1]), (1, [1, 2])):
+        monkeypatch.setenv("DLT_INTERVAL_START", f"2026-03-0{n}T00:00:00Z")
+        monkeypatch.setenv("DLT_INTERVAL_END", f"2026-03-0{n + 1}T00:00:00Z")
+        rows = [{"id": key, "day": n, "at": datetime(2026, 3, n, 12, tzinfo=UTC)} for key in keys]
+        cursor = dlt.sources.incremental("at", datetime(2026, 1, 1, tzinfo=UTC), allow_external_schedulers=True)
+        site.heal(dlt.resource(rows, name="orders", write_disposition="merge", primary_key="id", incremental=cursor))
+    assert sorted((row["id"], row["day"]) for row in site.table("orders")) == [(1, 5), (2, 1)]

@@ -20,6 +20,7 @@ def simulate(*arguments):
         "duckdb:20278",
         "duckdb:40938",
         "duckdb:60031",
+        "duckdb:102219",
         "postgres:40920",
         "mysql:108",
         "mariadb:240",

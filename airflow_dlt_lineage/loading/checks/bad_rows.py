@@ -9,11 +9,11 @@ from airflow_dlt_lineage.loading.nulls.suspects import Suspects
 from airflow_dlt_lineage.loading.stage.column_limits import misfit
 from airflow_dlt_lineage.loading.table_write import TableWrite
 from airflow_dlt_lineage.model import advice
-from airflow_dlt_lineage.model.cursor_times import as_number, instant
+from airflow_dlt_lineage.model.cursor_times import as_number, instant, unit_of
 from airflow_dlt_lineage.model.phrases import column_of
 from airflow_dlt_lineage.model.policy import HealPolicy, names_column
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
-from airflow_dlt_lineage.model.schema import DataType, LiveTable, Role, WantedTable
+from airflow_dlt_lineage.model.schema import GENERATED_ROLES, LiveColumn, LiveTable, Role, WantedTable
 from airflow_dlt_lineage.model.values import as_text, without_trailing_zeros
 from airflow_dlt_lineage.runs.batch import Batch
 
@@ -80,9 +80,25 @@ def size_rules(write: TableWrite) -> Iterator[Rule]:
                 yield rule
 
 
+def arrow_rules(write: TableWrite, batch: Batch) -> Iterator[Rule]:
+    """For values that the cast into the stage has changed. A column that its owner has given another type has none."""
+    root, package = write.chain.root, write.package
+    fold, live = package.client.capabilities.casefold_identifier, write.live.get(root.ref)
+    for found in batch.findings:
+        is_ours = (found.kind, found.source, found.table) == ("arrow_value", package.schema.name, write.root)
+        if not (is_ours and (column := root.column(fold(found.name)))):
+            continue
+        stored = live and live.column(column.name)
+        if (kind := stored.type if stored else column.type).family == column.type.family:
+            reason = f"an Arrow value that does not fit {kind.sql}"
+            way_out = f"If the values are right, change or remove the data_type of `{found.name}` in the source."
+            rule = Rule(root, column.name, "bad_value", None, reason, way_out, "In the source, round the values")
+            yield replace(rule, count=found.count, example=found.value)
+
+
 def cursor_rules(write: TableWrite, batch: Batch) -> Iterator[Rule]:
     """The extraction has kept the cursor back for these rows, so each later run reads them again."""
-    warehouse, root = write.warehouse, write.chain.root
+    root = write.chain.root
     for found in (finding for finding in batch.findings if finding.kind == "future_cursor"):
         part = f"{found.source}/{found.name}"
         fed = [resource for resource in batch.resources if part in resource.cursor_parts and resource.tables]
@@ -91,20 +107,23 @@ def cursor_rules(write: TableWrite, batch: Batch) -> Iterator[Rule]:
         name = next((r.cursor_column for r in batch.resources if r.key == part), None)
         column = next((stage.column(name or "") for table, stage in staged_tables(write) if table is root), None)
         is_alone = [(r.key, len(r.tables)) for r in fed] == [(part, 1)] and len(write.resources) == 1
-        earliest = _constant(write, found.value, column.type) if column and is_alone else None
+        condition = _not_before(write, column, found.value) if column and is_alone else None
+        other_unit = (
+            " If the column counts milliseconds, its smaller values or the initial_value are in seconds: correct those."
+        ) * ((unit_of(found.value) or 1) > 1)
         yield Rule(
             root,
             column.name if column else name,
             "future_cursor",
-            f"{warehouse.quote(column.name)} >= {earliest}" if column and earliest else None,
+            condition,
             "a time over a day in the future",
             f"If the time is right, set HealPolicy(allow_future_cursors=True). The cursor of `{found.name}` then moves "
-            "to it, and later runs read no row with an earlier time.",
+            f"to it, and later runs read no row with an earlier time.{other_unit}",
             "Correct the time in the source",
             count=1,
             example=found.value,
             obstacle=None
-            if earliest
+            if condition
             else "SQL cannot tell them, or the rows that a transformer made from them, from the good rows",
         )
 
@@ -122,6 +141,8 @@ def suspected_rules(write: TableWrite, suspects: Suspects) -> Iterator[Rule]:
 def _null_rule(write: TableWrite, table: WantedTable, column: str, refused: Refusal) -> Rule:
     columns = write.package.schema.tables[write.root]["columns"].values()
     obstacle = "they may be deletions (hard_delete)" if any(hints.get("hard_delete") for hints in columns) else None
+    if any(found.name == column for found in table.with_role(*GENERATED_ROLES)):
+        obstacle = f"dlt itself should have filled `{column}`, so nothing is wrong with the rows"
     condition = f"{write.warehouse.quote(column)} IS NULL"
     return Rule(table, column, refused.code, condition, "NULL", "", obstacle=obstacle, refused=refused)
 
@@ -173,12 +194,14 @@ def refusal(write: TableWrite, rule: Rule, policy: HealPolicy, note: str, keep: 
     return Refusal(cause, "", table, rule.column, sql, code=rule.code, remedies=remedies)
 
 
-def _constant(write: TableWrite, text: str, kind: DataType) -> str | None:
-    """``None`` for a number in a text column, where ``>=`` would also be true of shorter numbers."""
-    if kind.family == "text" and as_number(text):
-        return None
+def _not_before(write: TableWrite, column: LiveColumn, text: str) -> str | None:
+    """The condition that a row's time is ``text`` or later."""
+    warehouse, kind, stored = write.warehouse, column.type, write.warehouse.quote(column.name)
+    if kind.family == "text" and as_number(text):  # as text, 1700000000 would come after 1600000000000
+        kind = warehouse.parse_type(warehouse.types.widest["float"])
+        stored, text = warehouse.try_cast(stored, column.type, kind), repr(float(text))
     moment = instant(text)
     spellings = {"text": text, "integer": text, "float": text, "decimal": text, "date": text[:10]}
     value = moment and moment.isoformat() if kind.family == "timestamp" else spellings.get(kind.family)
     exact = value and as_text(value, kind)
-    return write.warehouse.constant(exact, kind) if exact else None
+    return f"{stored} >= {warehouse.constant(exact, kind)}" if exact else None

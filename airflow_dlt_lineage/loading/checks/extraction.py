@@ -16,6 +16,7 @@ from airflow_dlt_lineage.loading.dlt_compat.around_extract import around_each_so
 from airflow_dlt_lineage.loading.dlt_compat.declared_hints import DeclaredTable
 from airflow_dlt_lineage.loading.dlt_compat.future_cursors import holding_cursors
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
+from airflow_dlt_lineage.loading.files.arrow_values import changed_values
 from airflow_dlt_lineage.loading.files.folded_names import folded_names
 from airflow_dlt_lineage.model.cursor_times import NEAR_FUTURE, FutureValues
 from airflow_dlt_lineage.model.policy import HealPolicy
@@ -36,8 +37,11 @@ class ExtractionChecks:
 
     def findings(self, folder: Path, load_ids: list[str]) -> list[Finding]:
         packages = working_dir.packages_in(folder, EXTRACTED)
-        folded = (folded_names(packages.load_schema(i), folder / EXTRACTED / i) for i in load_ids)
-        return [*self._found, *(finding for found in folded for finding in found)]
+        found = list(self._found)
+        for load_id in load_ids:
+            schema, path = packages.load_schema(load_id), folder / EXTRACTED / load_id
+            found += (*folded_names(schema, path), *changed_values(schema, path))
+        return found
 
     @contextmanager
     def _around(self, state_looked_for: set[str], source: DltSource, own_schema: Schema) -> Iterator[None]:

@@ -213,4 +213,5 @@ def _layout(write: TableWrite, code: str, marks: list[Mark]) -> Layout:
         next((text for text, holds in obstacles.items() if holds), None),
         next(sorts, [fold(cursor), "desc"] if (cursor := write.resource.cursor_column) else None),
         [list(astuple(mark)) for mark in marks],
+        fold(write.package.schema.naming.normalize_identifier("_dlt_root_id")),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from airflow_dlt_lineage.errors import UnhealableError
-from airflow_dlt_lineage.loading.checks import bad_rows, duplicate_keys, load_drift, quarantine
+from airflow_dlt_lineage.loading.checks import bad_rows, duplicate_keys, load_drift, quarantine, row_ids
 from airflow_dlt_lineage.loading.checks.bad_rows import Rule
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.table_write import TableWrite
@@ -38,6 +38,8 @@ class StageChecks:
             raise UnhealableError(
                 duplicate_keys.refusal(write, count, duplicate_keys.first_key(write, run.policy, sql), sql)
             )
+        if (sql := row_ids.changed_ids_sql(write)) and (count := self._counts[f"({sql}) AS d"]):
+            raise UnhealableError(row_ids.refusal(write, count, duplicate_keys.first_key(write, run.policy, sql)))
         if rejected_rows.table_beside(root) in write.live and run.policy.on_rerun != "append":
             self._earlier[id(write)] = self._earlier_loads(write)
         write.changes_rejected_rows = bool(write.bad_rows or self._earlier.get(id(write)))
@@ -68,13 +70,14 @@ class StageChecks:
 
     def _rules_of(self, write: TableWrite) -> Iterator[Rule]:
         yield from bad_rows.size_rules(write)
+        yield from bad_rows.arrow_rules(write, self._batch)
         yield from bad_rows.cursor_rules(write, self._batch)
         yield from bad_rows.suspected_rules(write, self._waiting.suspects)
 
     def _sources(self, write: TableWrite) -> Iterator[str]:
         """What follows FROM in each count."""
         yield from filter(None, (self._any_broken(write, table) for table in write.chain.tables))
-        if sql := duplicate_keys.duplicates_sql(write):
+        for sql in filter(None, [duplicate_keys.duplicates_sql(write), row_ids.changed_ids_sql(write)]):
             yield f"({sql}) AS d"
 
     def _any_broken(self, write: TableWrite, table: object) -> str | None:

@@ -4,7 +4,9 @@ from functools import cache
 from inspect import signature
 
 import dlt
+from dlt.common.data_writers.buffered import BufferedDataWriter
 from dlt.common.storages import LiveSchemaStorage, LoadStorage, PackageStorage
+from dlt.common.storages.data_item_storage import DataItemStorage
 from dlt.destinations.job_client_impl import SqlJobClientBase
 from dlt.destinations.sql_client import SqlClientBase
 from dlt.extract.extract import Extract
@@ -33,6 +35,8 @@ _USED: dict[type, list[str]] = {
         "_get_state",
         "_save_state",
     ],
+    BufferedDataWriter: ["_flush_items"],
+    DataItemStorage: ["get_active_writer load_id schema_name table_name"],
     Extract: ["_extract_single_source load_id source max_parallel_items workers"],
     Extractor: ["write_items resource items meta", "_write_item table_name resource_name", "_import_item table_name"],
     Incremental: ["bind pipe", "_get_transform items"],
@@ -74,7 +78,10 @@ def require_known_dlt() -> None:
     ]
     moved += [f"Pipeline.{name}" for name in _SET_ON_A_PIPELINE if name not in dlt.Pipeline.__init__.__code__.co_names]
     if moved:
-        cause = f"dlt {dlt.__version__} has changed {', '.join(moved)}, so loading exactly once cannot be promised."
+        cause = (
+            f"dlt {dlt.__version__} has changed {', '.join(moved)}, so loading exactly once cannot be promised. "
+            "Nothing was loaded."
+        )
         way_out = "Install a version of dlt that airflow-dlt-lineage allows, or upgrade airflow-dlt-lineage."
         raise UnhealableError(Refusal(cause, way_out, code="unknown_dlt"))
 

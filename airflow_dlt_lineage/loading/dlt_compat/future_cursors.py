@@ -54,7 +54,7 @@ class _Cursor:
 
     def transformer_for(self, items: Any) -> Any:
         transformer = self._get_transform(items)
-        is_watched = transformer.last_value_func is max and transformer.end_value is None
+        is_watched = transformer.last_value_func is not min and transformer.end_value is None
         if not (is_watched and isinstance(transformer, JsonIncremental | ArrowIncremental)):
             return transformer
         page = items if isinstance(items, list) else [items]
@@ -73,7 +73,8 @@ class _Cursor:
     def _may_have_future(self, transformer: Any, page: list[Any]) -> bool:
         try:
             latest = max(map(itemgetter(transformer.cursor_path), page))
-            return transformer._compiled_cursor_path is not None or latest != latest or self.is_future(latest)
+            is_plain = transformer._compiled_cursor_path is None and transformer.last_value_func is max
+            return not is_plain or latest != latest or self.is_future(latest)
         except Exception:  # a missing value, a model or a path: dlt knows how to read those
             return True
 
@@ -82,11 +83,12 @@ class _Cursor:
         if unit_of(start := transformer.start_value):
             self._reference, self._unit_is_open = start, False
             return
-        if (seen := transformer.last_value) is not None and as_number(seen) is None:
+        seen = transformer.last_value
+        if transformer.last_value_func is not max or (seen is not None and as_number(seen) is None):
             self._unit_is_open = False
             return
         earlier, least = self._reference, least_time([value for item in page for value in _values(transformer, item)])
-        if least is None:
+        if least is None or self.future.has_number(least, None):  # 3000000000 may as well be milliseconds in 1970
             return
         self._reference = least if earlier is None else least_time([earlier, least])
         if earlier is not None and self.is_future(earlier) and self.is_future(seen):
@@ -120,7 +122,9 @@ class _HoldingJson(JsonIncremental):
     def __call__(self, row: Any) -> Any:
         before = self.last_value, self.last_rows, self.unique_hashes, self.seen_data, _is_legacy(self)
         result = JsonIncremental.__call__(self, row)
-        if (value := self.last_value) is not before[0] and self.cursor.is_future(value) and _move_back(self, *before):
+        is_ahead = (value := self.last_value) is not before[0] and self.cursor.is_future(value)
+        # A function of the user's may make a cursor that no row has.
+        if is_ahead and value == self.find_cursor_value(row) and _move_back(self, *before):
             self.cursor.future.note(self.resource_name, [value])
         return result
 

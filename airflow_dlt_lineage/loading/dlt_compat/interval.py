@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from dlt.common.configuration import configspec
@@ -51,6 +52,11 @@ def refusing_empty_intervals() -> Iterator[None]:
 def is_bound_to_interval() -> bool:
     """Whether a source has asked for the run's data interval, and not for one that it set itself."""
     return bool(getattr(Container().get(TimeIntervalContext), "was_read", False))
+
+
+def current_interval() -> tuple[datetime, datetime] | None:
+    found = Container()[TimeIntervalContext].interval
+    return (found[0], found[1]) if found else None
 
 
 def incremental_of(resource: DltResource) -> Any:

@@ -45,6 +45,8 @@ class _Watch:
         #: For each resource, the one that feeds all that it is connected to.
         self._firsts = {resource.name: _first(resource._pipe) for resource in source.resources.extracted}
         self._stopped: set[str] = set()
+        #: The resources that have written to each table through each extractor.
+        self._writers: dict[tuple[Any, str], set[str]] = {}
 
     def stop(self, name: str | None, error: Exception) -> bool:
         """Says whether the other resources go on."""
@@ -62,6 +64,20 @@ class _Watch:
     def is_stopped(self, name: str) -> bool:
         return self._firsts.get(name) in self._stopped
 
+    def flush(self) -> None:
+        """dlt writes the last rows of all tables at once, and one that cannot be written would discard them all."""
+        for (extractor, table), names in self._writers.items():
+            _, writer = extractor.item_storage.get_active_writer(extractor.load_id, extractor.schema.name, table)
+            if writer is None or writer.closed:
+                continue
+            try:
+                writer._flush_items()
+            except Exception as error:
+                if isinstance(error, OSError) or not all(self.stop(name, error) for name in sorted(names)):
+                    raise
+            if any(map(self.is_stopped, names)):  # the table is held back, and its file may be past finishing
+                writer.close(skip_flush=True)
+
     def iterator(self) -> type:
         watch = self
 
@@ -76,6 +92,7 @@ class _Watch:
                     try:
                         item = super().__next__()
                     except StopIteration:
+                        watch.flush()
                         raise
                     except Exception as error:
                         if not watch.stop(getattr(error, "pipe_name", None), error):
@@ -102,16 +119,17 @@ class _Watch:
 
             vars(extractor).update(
                 write_items=guarded,
-                _write_item=self._noting(extractor._write_item),
-                _import_item=self._noting(extractor._import_item),
+                _write_item=self._noting(extractor, extractor._write_item),
+                _import_item=self._noting(extractor, extractor._import_item),
             )
             return extractor
 
         return make
 
-    def _noting(self, write: Callable[..., None]) -> Callable[..., None]:
+    def _noting(self, extractor: Any, write: Callable[..., None]) -> Callable[..., None]:
         def noted(table_name: str, resource_name: str, *args: Any, **options: Any) -> None:
             self._found.tables.setdefault(f"{self._source.name}/{resource_name}", set()).add(table_name)
+            self._writers.setdefault((extractor, table_name), set()).add(resource_name)
             write(table_name, resource_name, *args, **options)
 
         return noted

@@ -1,6 +1,8 @@
 """The stage is ours, so its rows are written in the fastest format that stores the values which dlt's default would."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from dlt import Pipeline
 from dlt.common.pipeline import NormalizeInfo
@@ -8,6 +10,7 @@ from dlt.common.storages import FileStorage
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.healing.healer import is_interrupt
+from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import file_formats, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED, NEW
 from airflow_dlt_lineage.loading.files.oversized import oversized_columns
@@ -36,7 +39,7 @@ def normalize_in_bulk(pipeline: Pipeline, file_format: str | None) -> NormalizeI
         return None
 
 
-def beyond_parquet(pipeline: Pipeline, load_id: str) -> set[str]:
+def beyond_parquet(pipeline: Pipeline, load_id: str, among: Collection[str] | None = None) -> set[str]:
     """The root tables of dicts with a value that Parquet cannot write. In another format it would reach the stage."""
     schema = pipeline.get_load_package_info(load_id).schema
     files = working_dir.folder_of(pipeline).glob(f"{EXTRACTED}/{load_id}/{NEW}/*.typed-jsonl*")
@@ -48,8 +51,20 @@ def beyond_parquet(pipeline: Pipeline, load_id: str) -> set[str]:
         for root, paths in by_table.items()
         # BigQuery would detect other types in another format.
         if root in schema.tables and not schema.tables[root].get("x-bigquery-autodetect-schema")
+        if among is None or root in among
         if any(oversized_columns(pipeline, load_id, root)) and not any(map(_has_nul, paths))
     }
+
+
+def cut_by_parquet(pipeline: Pipeline) -> set[str]:
+    """As ``beyond_parquet``, of the tables that are bound for Parquet and whose times it would cut with no error."""
+    found, folder = set[str](), working_dir.folder_of(pipeline)
+    for load_id in working_dir.load_ids(folder, EXTRACTED) if _cuts_times(pipeline) else ():
+        schema = working_dir.packages_in(folder, EXTRACTED).load_schema(load_id)
+        roots = {schemas.root_of(schema, name) for name, table in schema.tables.items() if _has_coarse_times(table)}
+        named = {root for root in roots if pipeline.staging or schema.tables[root].get("file_format") == "parquet"}
+        found |= beyond_parquet(pipeline, load_id, named)
+    return found
 
 
 def _has_nul(path: Path) -> bool:
@@ -60,6 +75,9 @@ def _has_nul(path: Path) -> bool:
 
 def _cuts_times(pipeline: Pipeline) -> bool:
     """Parquet silently cuts a time to its column's precision."""
-    tables = (table for schema in pipeline.schemas.values() for table in schema.tables.values())
-    columns = (column for table in tables for column in table["columns"].values())
+    return any(_has_coarse_times(table) for schema in pipeline.schemas.values() for table in schema.tables.values())
+
+
+def _has_coarse_times(table: Any) -> bool:
+    columns = table["columns"].values()
     return any(c.get("data_type") in ("timestamp", "time") and c.get("precision") not in (None, 6) for c in columns)

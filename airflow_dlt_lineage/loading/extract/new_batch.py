@@ -95,7 +95,12 @@ def extract_batch(
     for resource in (r for r in resources if extraction.refresh or r.write == "replace"):
         start = {part: value for part, value in start.items() if part not in resource.cursor_parts}
     parts = {part for resource in resources for part in resource.state_parts}
-    packages = working_dir.packages_in(path, EXTRACTED)
+    packages, owner = working_dir.packages_in(path, EXTRACTED), Owner.of(run.attempt)
+    reads_interval = any(resource.reads == "interval" for resource in resources)
+    if reads_interval and not (owner.task_id or owner.interval_end) and (bounds := interval.current_interval()):
+        # With no Airflow, the interval is the one that dlt was given.
+        owner = replace(owner, interval_start=bounds[0], interval_end=bounds[1])
+        resources = [replace(resource, is_dated=resource.reads == "interval") for resource in resources]
 
     def own(state: StateParts) -> StateParts:
         return {part: value for part, value in state.items() if part in parts}
@@ -107,7 +112,7 @@ def extract_batch(
             for load_id in load_ids
         ],
         [replace(resource, rereads=rerun.rereads.get(resource.key, [])) for resource in resources],
-        Owner.of(run.attempt),
+        owner,
         head.version,
         head.sequence,
         state_before=own(published.parts),

@@ -7,12 +7,14 @@ from dlt import Pipeline
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage.diagnosis import Kind
+from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import file_formats, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.quick_files import collecting_seldom, compressing_lightly
+from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
 from airflow_dlt_lineage.loading.extract import held_back
-from airflow_dlt_lineage.loading.extract.file_format import beyond_parquet, normalize_in_bulk
+from airflow_dlt_lineage.loading.extract.file_format import beyond_parquet, cut_by_parquet, normalize_in_bulk
 from airflow_dlt_lineage.loading.failures import Failure
 from airflow_dlt_lineage.loading.files import file_rows
 from airflow_dlt_lineage.loading.files.oversized import widen_outgrown_integers
@@ -29,9 +31,38 @@ def normalize_batch(run: RunContext, waiting: WaitingBatch, null_policy: NullPol
     run.folder.finish_normalizing(waiting.path)
     if waiting.batch.is_partial:
         held_back.remove_files_of_others(waiting)
-    with working_dir.working_in(run.pipeline, waiting.path), compressing_lightly(), collecting_seldom():
-        rows = normalize(run.pipeline, null_policy, run.warehouse.abilities.bulk_format, is_staged=True)
+    try:
+        rows = _normalize_in(run, waiting.path, null_policy)
+    except UnhealableError as error:
+        if not (refusal := error.refusals[0]).table:
+            error.refusals = (replace(refusal, table=_table_at_fault(run, waiting, refusal.code)), *error.refusals[1:])
+        raise
     waiting.describe(normalized(waiting.batch, waiting.path, rows))
+
+
+def _normalize_in(run: RunContext, folder: Path, null_policy: NullPolicy | None) -> dict[tuple[str, str], int]:
+    with working_dir.working_in(run.pipeline, folder), compressing_lightly(), collecting_seldom():
+        return normalize(run.pipeline, null_policy, run.warehouse.abilities.bulk_format, is_staged=True)
+
+
+def _table_at_fault(run: RunContext, waiting: WaitingBatch, code: str) -> str | None:
+    """Arrow's errors name none, so a copy of each table is normalized alone."""
+    batch, extracted = waiting.batch, working_dir.load_ids(waiting.path, EXTRACTED)
+    tables = [(resource, table) for resource in batch.resources for table in resource.tables]
+    for resource, table in tables:
+        if len(tables) == 1:
+            return table
+        with run.folder.scratch() as copy:
+            load_ids = [load.id for load in batch.loads if load.schema == resource.source and load.id in extracted]
+            working_dir.copy_packages(waiting.path, copy, load_ids)
+            alone = replace(batch, resources=[replace(resource, tables=[table])])
+            held_back.remove_files_of_others(WaitingBatch(alone, copy))
+            try:
+                _normalize_in(run, copy, None)
+            except UnhealableError as error:
+                if error.refusals[0].code == code:
+                    return table
+    return None
 
 
 def normalize(
@@ -40,7 +71,7 @@ def normalize(
     """Gives the rows by load id and table. With no ``null_policy``, NOT NULL is never relaxed."""
     remember_configured_secrets()
     widen_outgrown_integers(pipeline)
-    info, with_bad_values = normalize_in_bulk(pipeline, bulk_format), set[str]()
+    info, with_bad_values = normalize_in_bulk(pipeline, bulk_format), cut_by_parquet(pipeline) if is_staged else set()
     while True:
         try:
             with file_formats.without_parquet(pipeline, with_bad_values):

@@ -51,6 +51,8 @@ def fits(value: Any, kind: DataType) -> bool:
         number = Decimal(text)
     except InvalidOperation:
         return True
+    if kind.family == "boolean":
+        return number in (0, 1)
     if not number.is_finite():
         return kind.family != "integer"
     if kind.family == "float":

@@ -14,6 +14,7 @@ from airflow_dlt_lineage.loading.files.misfits import fits
 from airflow_dlt_lineage.model.schema import DataType
 
 _SIZED = ("text", "decimal", "bigint")
+_INFERRED = {Decimal: "decimal", int: "bigint"}
 _NO_NUMBERS = ("NaN", "Infinity", "-Infinity")
 
 
@@ -26,7 +27,7 @@ def oversized_columns(pipeline: Pipeline, load_id: str, table: str | None) -> It
         for name, row in _rows(package.schema, file.table_name, path, file.file_format):
             declared = package.schema.tables.get(name, {}).get("columns", {})
             for column, value in row.items():
-                hints = {"data_type": "decimal"} if isinstance(value, Decimal) else {}
+                hints = {"data_type": _INFERRED.get(type(value))}
                 if not _fits(value, hints | dict(declared.get(column, {})), default):
                     yield name, column
 
@@ -97,6 +98,8 @@ def _fits(value: Any, hints: Mapping[str, Any], default: tuple[int, int]) -> boo
         return str(value) not in _NO_NUMBERS and fits(
             value, DataType("", kind, scale, (precision or default[0]) - scale)
         )
+    if kind in ("timestamp", "time"):
+        return precision is None or fits(value, DataType("", kind, scale=precision))
     if kind == "text":
         return not (precision and isinstance(value, str)) or fits(value, DataType("", kind, size=precision))
     return kind != "bigint" or fits(value, DataType("", "integer", size=precision))

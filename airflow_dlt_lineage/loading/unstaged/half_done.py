@@ -1,7 +1,7 @@
 """Finds the rows of a load that did not finish, which loading them again would double."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from airflow_dlt_lineage.loading.packages import DataFile, Package
 from airflow_dlt_lineage.loading.unstaged.stored_rows import OpenTableRows, StoredRows
 from airflow_dlt_lineage.loading.unstaged.writes import is_refreshed, only_adds, write_of
 from airflow_dlt_lineage.model import advice
+from airflow_dlt_lineage.model.phrases import quoted
 from airflow_dlt_lineage.model.refusal import Refusal
 
 CODE = "half_loaded"
@@ -76,12 +77,12 @@ def own_refusals(package: Package, stored: StoredRows, *, has_bucket: bool) -> I
 
     if unsound := [root for root in roots if not is_sound(root)]:
         cause = (
-            f"{named(package.load_id)} was interrupted while it appended to {', '.join(unsound)}, and some of its rows "
-            "may or may not have arrived. Going on could lose or double them, so nothing more was written. Readers "
-            "see part of that load."
+            f"The {named(package.load_id)} was interrupted while it appended to {quoted(unsound)}, and some of its "
+            "rows may or may not have arrived. Going on could lose or double them, so nothing more was written. "
+            "Readers see part of that load."
         )
-        again = advice.set_aside(_delete_them(stored, roots, package.load_id))
         sql = [s for root in roots for s in _delete_sql(package, stored, root, package.load_id)]
+        again = replace(advice.set_aside(_delete_them(stored, roots, package.load_id)), sql=tuple(sql))
         yield Refusal(cause, table=unsound[0], sql=sql, code=CODE, remedies=[again, advice.trust()])
 
 
@@ -90,15 +91,16 @@ def earlier_refusals(package: Package, stored: StoredRows, root: str, load_ids: 
     for load_id in load_ids:
         if not stored.has_column(root, stored.load_id):
             cause = (
-                f"{named(load_id)} did not finish, and may have appended rows to {root}. They cannot be counted, since "
-                f"{root} has no {stored.load_id}. This run could append the same rows again, so it loaded nothing."
+                f"The {named(load_id)} did not finish, and may have appended rows to `{root}`. They cannot be counted, "
+                f"since `{root}` has no `{stored.load_id}`. This run could append the same rows again, so it loaded "
+                "nothing."
             )
-            trust = advice.trust(f"In the warehouse, delete any rows that load {load_id} appended to {root}")
+            trust = advice.trust(f"In the warehouse, delete any rows that load {load_id} appended to `{root}`")
             yield Refusal(cause, table=root, code=CODE, remedies=[trust])
         elif rows := stored.count_of_load(root, load_id):
             cause = (
-                f"{named(load_id)} appended {rows:,} rows to {root} and did not finish. This run would append the same "
-                "rows again, so it loaded nothing."
+                f"The {named(load_id)} appended {rows:,} rows to `{root}` and did not finish. This run would append "
+                "the same rows again, so it loaded nothing."
             )
             delete = _delete_them(stored, [root], load_id)
             way_out = f"Make sure that no task is still running that load. {delete}. Then rerun."
@@ -108,7 +110,7 @@ def earlier_refusals(package: Package, stored: StoredRows, root: str, load_ids: 
 
 def _delete_them(stored: StoredRows, roots: list[str], load_id: str) -> str:
     return (
-        f"In the warehouse, delete the rows of {', '.join(roots)} whose {stored.load_id} is '{load_id}', "
+        f"In the warehouse, delete the rows of {quoted(roots)} whose `{stored.load_id}` is '{load_id}', "
         "with their nested rows"
     )
 

@@ -46,9 +46,9 @@ class PlainFiles:
 
         if not all(map(is_sound, package.tables[self._root])):
             cause = (
-                f"{half_done.named(package.load_id)} was interrupted, and the files of {self._root} in the bucket are "
-                "not those that it is known to have written. Going on could lose or double rows, so nothing more was "
-                "written."
+                f"The {half_done.named(package.load_id)} was interrupted, and the files of `{self._root}` in the "
+                "bucket are not those that it is known to have written. Going on could lose or double rows, so nothing "
+                "more was written."
             )
             remedies = [advice.set_aside(self._delete(package.load_id)), advice.trust()]
             yield Refusal(cause, table=self._root, code=half_done.CODE, remedies=remedies)
@@ -60,7 +60,7 @@ class PlainFiles:
             files = sorted(file for files in self._by_load[load_id].values() for file in files)
             count = f"{files[0]}" if len(files) == 1 else f"{len(files):,} files, such as {files[0]},"
             cause = (
-                f"{half_done.named(load_id)} wrote {count} and did not finish. This run would write the same rows "
+                f"The {half_done.named(load_id)} wrote {count} and did not finish. This run would write the same rows "
                 "again, so it loaded nothing."
             )
             way_out = f"Make sure that no task is still running that load. {self._delete(load_id)}. Then rerun."

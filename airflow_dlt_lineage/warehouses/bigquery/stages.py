@@ -18,7 +18,7 @@ from airflow_dlt_lineage.model.schema import LiveColumn, TableRef
 from airflow_dlt_lineage.planning.jobs.fields import Field, by_name
 from airflow_dlt_lineage.warehouses.bigquery import guards, missed_writes, tables
 from airflow_dlt_lineage.warehouses.bigquery.jobs import LABELS, TIMEOUT
-from airflow_dlt_lineage.warehouses.stages import Stages, StageTable
+from airflow_dlt_lineage.warehouses.stages import Stages, StageTable, naming
 
 if TYPE_CHECKING:
     from airflow_dlt_lineage.warehouses.bigquery.warehouse import BigQuery
@@ -49,7 +49,8 @@ class TableStages(Stages):
             filtered = guards.with_row_policies(self._client, list(live.values()))
 
             def create(stage: StageTable) -> None:
-                table = self._create(stage, targets.get(stage.target, {}) if stage.target else {})
+                with naming(stage):
+                    table = self._create(stage, targets.get(stage.target, {}) if stage.target else {})
                 if stage.target and live.get(stage.target) in filtered:
                     self._admit_only_loader(table, stage.target)
 

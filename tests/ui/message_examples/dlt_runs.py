@@ -4,6 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import dlt
+import pyarrow as pa
 import pytest
 
 from airflow_dlt_lineage import HealPolicy, UnhealableError, run_with_heal
@@ -45,6 +46,10 @@ def bad_rows(new):
         refusal(new().heal, orders([{"id": 1}], typed("text", name="sku", nullable=False))),
     )
     yield "A key comes twice", refusal(new().heal, orders([{"id": 7}, {"id": 7}], write="upsert"))
+    site = new(orders([{"id": 7, "items": [1]}], write="upsert"))
+    yield "A key is written another way", refusal(site.heal, orders([{"id": "7", "items": [2]}], write="upsert"))
+    arrow = orders([pa.table({"id": [1], "v": [1.5]})], typed("bigint", name="v"), write="append")
+    yield "An Arrow value does not fit its declared type", refusal(new().heal, arrow)
     site = new(orders([{"id": 1, "v": 1}]))
     site.sql("DROP TABLE {orders}")
     site.sql("CREATE TABLE {orders} (id BIGINT, v BIGINT CHECK (v > 0), _dlt_load_id VARCHAR, _dlt_id VARCHAR)")
