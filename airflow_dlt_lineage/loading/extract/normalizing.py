@@ -34,7 +34,7 @@ def normalize_batch(run: RunContext, waiting: WaitingBatch, null_policy: NullPol
     try:
         rows = _normalize_in(run, waiting.path, null_policy)
     except UnhealableError as error:
-        if not (refusal := error.refusals[0]).table:
+        if not (refusal := error.refusals[0]).table and refusal.code != Kind.CONFIGURATION:
             error.refusals = (replace(refusal, table=_table_at_fault(run, waiting, refusal.code)), *error.refusals[1:])
         raise
     waiting.describe(normalized(waiting.batch, waiting.path, rows))
