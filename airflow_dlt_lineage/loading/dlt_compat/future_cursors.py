@@ -60,11 +60,12 @@ class _Cursor:
         page = items if isinstance(items, list) else [items]
         if self._unit_is_open:
             self._settle_unit(transformer, page)
-        vars(transformer)["cursor"] = self
-        if isinstance(transformer, ArrowIncremental):
-            transformer.__class__ = _HoldingArrow
-        else:
-            transformer.__class__ = _HoldingJson if self._may_have_future(transformer, page) else JsonIncremental
+        kind: type = _HoldingArrow
+        if not isinstance(transformer, ArrowIncremental):
+            kind = _HoldingJson if self._may_have_future(transformer, page) else JsonIncremental
+        # Python reads an object's attributes more slowly once it was changed like this, so a healthy one is left alone.
+        if kind is not JsonIncremental or type(transformer) is not JsonIncremental:
+            vars(transformer)["cursor"], transformer.__class__ = self, kind
         return transformer
 
     def is_future(self, value: Any) -> bool:
