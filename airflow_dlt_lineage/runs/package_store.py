@@ -7,7 +7,9 @@ import uuid
 import zipfile
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from airflow_dlt_lineage.runs.store import Folder, damaged
 
@@ -48,7 +50,8 @@ class PackageStore:
         """Raises ``DamagedError`` unless it is there and whole."""
         try:
             with self.folder.reading(_name(batch_id)) as file, zipfile.ZipFile(file) as archive:
-                archive.extractall(into)
+                for info in archive.infolist():
+                    _extract(archive, info, into.resolve())
         except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, NotImplementedError) as error:
             raise damaged(f"{self.folder}/{_name(batch_id)}", type(error).__name__) from None
 
@@ -70,6 +73,16 @@ def delete_expired(aside: Folder, now: datetime) -> None:
     for name in aside.names():
         if name.startswith("until-") and name < f"{now.astimezone(UTC):{_EXPIRY}}":
             aside.fs.rm((aside / name).path, recursive=True)
+
+
+def _extract(archive: zipfile.ZipFile, info: zipfile.ZipInfo, into: Path) -> None:
+    """``ZipFile.extract`` copies 64 kB at a time, which takes a third longer."""
+    if not (path := (into / info.filename).resolve()).is_relative_to(into):
+        raise zipfile.BadZipFile(info.filename)
+    (path if info.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if not info.is_dir():
+        with cast("zipfile.ZipExtFile", archive.open(info)) as member, path.open("wb") as file:
+            file.writelines(iter(partial(member.read1, _CHUNK), b""))
 
 
 def _name(batch_id: str) -> str:
