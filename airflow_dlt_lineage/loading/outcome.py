@@ -27,6 +27,7 @@ class Outcome:
         self._earlier_loads: list[LoadInfo] = []
         self._earlier_load_ids: set[str] = set()
         self._bytes_billed = 0
+        self.is_interval_unread = False
 
     @property
     def has_rows(self) -> bool:
@@ -84,6 +85,7 @@ class Outcome:
             summary=(*tables.values(), *self._without_rows),
             earlier_load_ids=tuple(sorted(self._earlier_load_ids)),
             bytes_billed=self._bytes_billed,
+            is_interval_unread=self.is_interval_unread,
         )
 
 

@@ -15,7 +15,7 @@ from airflow_dlt_lineage.loading import waiting_refusals
 from airflow_dlt_lineage.loading.adopt.upgrade import open_records, take_over_old_loads
 from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import working_dir
-from airflow_dlt_lineage.loading.extract import tenants
+from airflow_dlt_lineage.loading.extract import intervals, tenants
 from airflow_dlt_lineage.loading.extract.extraction import Extraction
 from airflow_dlt_lineage.loading.extract.new_batch import Extracted, extract_batch
 from airflow_dlt_lineage.loading.extract.normalizing import normalize_batch
@@ -105,6 +105,7 @@ class Runner:
             raise BusyError("Another run loaded these resources meanwhile, so this try loaded nothing. Retry it.")
         if not self._may_extract():
             self._held.refusals += [batch.error for batch in in_the_way]
+            self._outcome.is_interval_unread = intervals.is_unread(run)
             return
         self._has_extracted, self._current = True, None
 
@@ -250,8 +251,10 @@ class Runner:
         if run.attempt.is_remedy and not status.is_ours and batch.owner.task_id == run.attempt.task_id:
             self._loaded_before_refusal |= {r.key for r in batch.resources if r.reads == "all"} - status.waiting
         why = next(reason for reason, holds in reasons.items() if holds)
-        waiting_batches.set_aside(run, waiting, why, is_asked_for=is_asked_for)
+        missing = list(intervals.left_unloaded(run, batch, status.waiting))
+        waiting_batches.set_aside(run, waiting, why, is_asked_for=is_asked_for, missing=missing)
         del self._waiting[batch.id]
+        run.repairs.notices.healed([intervals.as_notice(run, record) for record in missing], batch.id)
 
     def _stop(self) -> None:
         run = self._run
@@ -288,6 +291,8 @@ class Runner:
         if not isinstance(refusal, UnhealableError):
             return refusal
         run.repairs.add_relaxing_sql(refusal)
+        resources = [r for w in (*self._waiting.values(), self._current) if w for r in w.batch.resources]
+        refusal.refusals = tuple(intervals.without_refresh(each, resources) for each in refusal.refusals)
         refusal.load_ids = refusal.load_ids or tuple(load_ids)
         refusal.published = self._outcome.result() if self._outcome.has_rows else None
         if not (isinstance(refusal, ApprovalNeeded) and any(decision.is_a_no for decision in self._decisions)):

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -132,8 +133,13 @@ def remove(run: RunContext, waiting: WaitingBatch) -> None:
         log.warning("The files of %s could not be removed: %s", waiting.batch, type(error).__name__)
 
 
-def set_aside(run: RunContext, waiting: WaitingBatch, why: str, *, is_asked_for: bool) -> None:
-    """Its rows are kept for 14 days. Once this is recorded, no worker that has a copy can publish it."""
+def set_aside(
+    run: RunContext, waiting: WaitingBatch, why: str, *, is_asked_for: bool, missing: Sequence[RunRecord] = ()
+) -> None:
+    """Its rows are kept for 14 days. Once this is recorded, no worker that has a copy can publish it.
+
+    ``missing`` are the refusals that stand in its place.
+    """
     batch, now = waiting.batch, run.warehouse.now()
     log.warning("Setting aside %s, because %s. None of its waiting rows reach the tables.", batch, why)
     rows = [replace(partial, is_given_up=not is_asked_for) for partial in batch.partial_rows]
@@ -149,7 +155,7 @@ def set_aside(run: RunContext, waiting: WaitingBatch, why: str, *, is_asked_for:
         PackageStore(package_store.new_place_aside(run.aside, now)).save(batch.id, waiting.path)
     redone_by = run.attempt.run_key if run.attempt.is_remedy else None
     record = RunRecord.of(Event.SET_ASIDE, batch.owner, batch_id=batch.id, detail=why, redone_by=redone_by)
-    run.records.commit(Transaction(), [record], run.repairs.healer.interruptibly, notes=notes)
+    run.records.commit(Transaction(), [record, *missing], run.repairs.healer.interruptibly, notes=notes)
     if run.store and waiting.is_in_store:
         run.store.move(batch.id, package_store.new_place_aside(run.aside, now))
     remove(run, waiting)

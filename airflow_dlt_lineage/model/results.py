@@ -116,3 +116,5 @@ class HealRun:
     still_waiting: tuple[str, ...] = ()
     #: On BigQuery, for the publishes.
     bytes_billed: int = 0
+    #: It only finished other runs' batches, and no run has loaded its data interval.
+    is_interval_unread: bool = False

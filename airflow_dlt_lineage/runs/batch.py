@@ -76,6 +76,11 @@ class Resource:
         return [*self.cursor_parts, *self.shared_parts]
 
     @property
+    def is_by_interval(self) -> bool:
+        """It reads its run's data interval, and not a range that the source has set."""
+        return self.is_dated and self.reads == "interval"
+
+    @property
     def can_read_again(self) -> bool:
         return self.reads != "all" or self.write == "replace" or not self.tables
 

@@ -10,7 +10,7 @@ from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.runs import run_record
 from airflow_dlt_lineage.runs.backends.base import Backend
-from airflow_dlt_lineage.runs.batch import Batch, Resource
+from airflow_dlt_lineage.runs.batch import Batch, Owner, Resource
 from airflow_dlt_lineage.runs.head import Head
 from airflow_dlt_lineage.runs.run_record import COLUMNS, WITH_ROWS, Event, RunRecord
 from airflow_dlt_lineage.runs.store import DamagedError
@@ -38,24 +38,28 @@ def _as_records(rows: Iterable[Sequence[Any]]) -> list[RunRecord]:
 def open_refusals(warehouse: Warehouse, table: str, condition: str = "1 = 1") -> list[RunRecord]:
     """The last refusal of each task instance, unless its batch has been dealt with or its task has ended well since.
 
-    A batch that waits is dealt with only by its own publish: a later interval may end well meanwhile.
+    A later interval may end well while a batch waits. So a batch is dealt with only by its own publish, or by one of
+    the same interval and arguments. An interval that is missing is settled only by a run that reads all of it.
     """
     quote = warehouse.quote
 
     def same(*columns: str) -> str:
         return " AND ".join(f"COALESCE(n.{quote(c)}, '') = COALESCE(r.{quote(c)}, '')" for c in columns)
 
-    def later(events: Collection[str], *columns: str) -> str:
+    def later(events: Collection[str], *columns: str, where: str = "1 = 1") -> str:
         since = f"n.{quote('recorded_at')} > r.{quote('recorded_at')} AND n.{quote('event')} {warehouse.among(events)}"
-        return f"EXISTS (SELECT 1 FROM {table} AS n WHERE {same('pipeline_name', 'tenant', *columns)} AND {since})"
+        found = f"{same('pipeline_name', 'tenant', *columns)} AND {since} AND {where}"
+        return f"EXISTS (SELECT 1 FROM {table} AS n WHERE {found})"
 
-    ends = (Event.PUBLISHED, Event.NO_ROWS, Event.CONFIRMED, Event.REFUSED)
-    batch_id = f"r.{quote('batch_id')}"
+    batch_id, reads, work, start, end = map(quote, ("batch_id", "reads", "work_key", "interval_start", "interval_end"))
+    covers = f"(r.{reads} IS NULL OR (n.{start} <= r.{start} AND n.{end} >= r.{end}))"
+    ended = later((Event.PUBLISHED, Event.NO_ROWS, Event.CONFIRMED, Event.REFUSED), "dag_id", "task_id", where=covers)
+    dealt_with = later((*WITH_ROWS, Event.SET_ASIDE, Event.REFUSED), "batch_id")
+    redone = later(WITH_ROWS, "work_key", "table_name", where=f"n.{reads} = 'interval' AND n.{work} IS NOT NULL")
     return select(
         warehouse,
         f"{table} AS r WHERE {condition} AND r.{quote('event')} = '{Event.REFUSED}' AND ("
-        f"({batch_id} IS NULL AND NOT {later(ends, 'dag_id', 'task_id')}) OR "
-        f"({batch_id} IS NOT NULL AND NOT {later((*WITH_ROWS, Event.SET_ASIDE, Event.REFUSED), 'batch_id')}))",
+        f"(r.{batch_id} IS NULL AND NOT {ended}) OR (r.{batch_id} IS NOT NULL AND NOT {dealt_with} AND NOT {redone}))",
     )
 
 
@@ -159,6 +163,25 @@ class Records:
             extracted_at = self.warehouse.value(datetime.fromtimestamp(float(batch.id), UTC))
             tests.append(f"({batch_id} > {self.warehouse.literal(batch.id)} AND {at} > {extracted_at})")
         return self.where(" OR ".join(tests))
+
+    def has_loaded(self, owner: Owner, resource: Resource, start: datetime, end: datetime) -> bool:
+        """Whether one run of the owner's task has loaded this whole interval of the resource."""
+        own = self.equals("source", resource.source), self.equals("resource", resource.name)
+        return self._has_load(owner, *own, self._is("interval_start", "<=", start), self._is("interval_end", ">=", end))
+
+    def has_loaded_part_of(self, owner: Owner, start: datetime, end: datetime) -> bool:
+        return self._has_load(owner, self._is("interval_start", "<", end), self._is("interval_end", ">", start))
+
+    def has_read_intervals(self, owner: Owner) -> bool:
+        return self._has_load(owner, self.equals("reads", "interval"))
+
+    def _has_load(self, owner: Owner, *conditions: str) -> bool:
+        task = self.equals("dag_id", owner.dag_id), self.equals("task_id", owner.task_id)
+        ended = f"{self.warehouse.quote('event')} {self.warehouse.among([*WITH_ROWS, Event.NO_ROWS])}"
+        return self.warehouse.exists(f"{self.table} WHERE {' AND '.join([self.ours, *task, ended, *conditions])}")
+
+    def _is(self, column: str, operator: str, moment: datetime) -> str:
+        return f"{self.warehouse.quote(column)} {operator} {self.warehouse.value(moment)}"
 
     def open_refusals(self) -> list[RunRecord]:
         """Those of each task since it last ended well."""

@@ -54,6 +54,10 @@ def is_bound_to_interval() -> bool:
     return bool(getattr(Container().get(TimeIntervalContext), "was_read", False))
 
 
+def is_set_in_code() -> bool:
+    return Container()[TimeIntervalContext]._interval is not None
+
+
 def current_interval() -> tuple[datetime, datetime] | None:
     found = Container()[TimeIntervalContext].interval
     return (found[0], found[1]) if found else None

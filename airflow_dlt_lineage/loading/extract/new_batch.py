@@ -12,17 +12,16 @@ from dlt.extract import DltSource
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.checks.extraction import ExtractionChecks
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.dlt_compat import internals, interval, stored_state, working_dir
+from airflow_dlt_lineage.loading.dlt_compat import internals, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
 from airflow_dlt_lineage.loading.dlt_compat.resource_errors import ResourceErrors
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
-from airflow_dlt_lineage.loading.extract import decompose
+from airflow_dlt_lineage.loading.extract import decompose, intervals
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, without
 from airflow_dlt_lineage.loading.extract.held_back import is_hopeless
 from airflow_dlt_lineage.loading.extract.reruns import Rerun
 from airflow_dlt_lineage.loading.extract.resources import describe_resources
 from airflow_dlt_lineage.loading.restore.state import PublishedState
-from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.runs.batch import Batch, Load, Owner, Resource, StateParts
 
 
@@ -97,8 +96,7 @@ def extract_batch(
     parts = {part for resource in resources for part in resource.state_parts}
     packages, owner = working_dir.packages_in(path, EXTRACTED), Owner.of(run.attempt)
     reads_interval = any(resource.reads == "interval" for resource in resources)
-    if reads_interval and not (owner.task_id or owner.interval_end) and (bounds := interval.current_interval()):
-        # With no Airflow, the interval is the one that dlt was given.
+    if reads_interval and not (owner.task_id or owner.interval_end) and (bounds := intervals.of_run(run.attempt)):
         owner = replace(owner, interval_start=bounds[0], interval_end=bounds[1])
         resources = [replace(resource, is_dated=resource.reads == "interval") for resource in resources]
 
@@ -125,13 +123,9 @@ def extract_batch(
         declared_late=extraction.declared_late,
         findings=checks.findings(path, load_ids),
     )
-    if batch.refresh and interval.is_bound_to_interval() and any(_empties(path / EXTRACTED / i) for i in load_ids):
-        cause = "This refresh would empty the tables and load only this run's data interval. Nothing was changed."
-        way_out = (
-            "To read that interval again, clear its task without refresh. To reload everything, call "
-            "dlt.current.interval.set((start, end)) in the source with the whole range."
-        )
-        raise UnhealableError(Refusal(cause, way_out, code="refresh_of_one_interval"))
+    empties = batch.refresh and any(_empties(path / EXTRACTED / load_id) for load_id in load_ids)
+    if empties and intervals.reads_only_its_own(run.attempt, has_reader=reads_interval):
+        raise UnhealableError(intervals.refresh_refusal())
     return Extracted(batch, path, info, watched.errors, watched.tables)
 
 

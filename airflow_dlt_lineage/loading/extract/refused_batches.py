@@ -12,6 +12,7 @@ from dlt.extract import DltSource
 
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.context import RunContext
+from airflow_dlt_lineage.loading.extract import intervals
 from airflow_dlt_lineage.loading.extract.returned_rows import have_returned
 from airflow_dlt_lineage.loading.waiting import WaitingBatch
 from airflow_dlt_lineage.model import advice
@@ -98,8 +99,9 @@ class RefusedBatch:
             return
         if not self.status.is_ours and self.waiting.batch.refresh and not self.refresh and self.status.can_read_again:
             return
-        is_other_interval = not self.status.is_ours and owner.work_key != attempt.work_key
-        ours = [r for r in self.resources if not (is_other_interval and r.is_dated and r.reads == "interval")]
+        ours = self.resources
+        if not self.status.is_ours and any(r.is_by_interval for r in ours) and intervals.is_of_another(attempt, owner):
+            ours = [resource for resource in ours if not resource.is_by_interval]
         keys, tables = {r.key for r in ours}, {table for resource in ours for table in resource.tables}
         for name, resource in source.selected_resources.items():
             table = (

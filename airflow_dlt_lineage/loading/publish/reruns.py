@@ -10,7 +10,7 @@ from airflow_dlt_lineage.model import advice, phrases
 from airflow_dlt_lineage.model.phrases import quoted
 from airflow_dlt_lineage.model.refusal import DUPLICATES, Refusal, Remedy
 from airflow_dlt_lineage.model.schema import GENERATED_ROLES, Role, WantedTable
-from airflow_dlt_lineage.runs.batch import Batch
+from airflow_dlt_lineage.runs.batch import Batch, Owner
 from airflow_dlt_lineage.runs.load_rows import LoadRows
 from airflow_dlt_lineage.runs.run_record import RunRecord
 
@@ -43,6 +43,7 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
     if not (old and count):
         return
     unread, differs = _not_read_again(write, earlier, records), False
+    before = _had_appended(earlier[-1], write, count)
     if resource.reads == "all" and (choice is None or unread):
         found = (_differences(write, old, table, _business_columns(write, table)) for table in write.chain.tables)
         if not (differs := any(map(any, found))) and not write.changes_rejected_rows:
@@ -50,15 +51,15 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
             write.is_skipped = True
             return
     if unread:
-        raise UnhealableError(_cannot_replace(batch, write, count, unread))
+        raise UnhealableError(_cannot_replace(before, write, unread))
     if differs:
-        raise UnhealableError(_ask(batch, write, old, count, _how_they_differ(write, old), code="rows_differ"))
+        raise UnhealableError(_ask(before, write, old, _how_they_differ(write, old), code="rows_differ"))
     if choice is None and resource.reads != "all":
         columns = _identifying_columns(write)
         if missing := _differences(write, old, write.chain.root, columns)[0]:
             how = f"compared by {quoted(columns)}" if columns else "going by the count"
             difference = f"{missing:,} of the earlier rows did not come again ({how})"
-            raise UnhealableError(_ask(batch, write, old, count, difference, code="rows_missing"))
+            raise UnhealableError(_ask(before, write, old, difference, code="rows_missing"))
     write.first += old.delete_sql()
     write.replaced_rows = count
 
@@ -165,16 +166,17 @@ def _how_they_differ(write: TableWrite, old: LoadRows) -> str:
     return text
 
 
-def _had_appended(batch: Batch, write: TableWrite, count: int) -> str:
-    return f"Before this rerun, {batch.owner} had appended {phrases.count(count, 'row')} to `{write.name}`"
+def _had_appended(record: RunRecord, write: TableWrite, count: int) -> str:
+    who = Owner(task_id=record.task_id, run_id=record.run_id)
+    return f"Before this rerun, {who} had appended {phrases.count(count, 'row')} to `{write.name}`"
 
 
 def _add_rows() -> Remedy:
     return advice.setting("add_rows", "add the new rows to the earlier ones", loses=DUPLICATES, on_rerun="append")
 
 
-def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, difference: str, *, code: str) -> Refusal:
-    cause = f"{_had_appended(batch, write, count)}. The rerun gave {write.rows or 0:,}, and {difference}. {_UNCHANGED}"
+def _ask(before: str, write: TableWrite, old: LoadRows, difference: str, *, code: str) -> Refusal:
+    cause = f"{before}. The rerun gave {write.rows or 0:,}, and {difference}. {_UNCHANGED}"
     loses = "those of the earlier rows that the source did not give again"
     replace = advice.setting(
         "replace_rows", "replace the earlier rows", tuple(old.delete_sql()), loses, on_rerun="replace"
@@ -186,8 +188,8 @@ def _ask(batch: Batch, write: TableWrite, old: LoadRows, count: int, difference:
     return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=remedies)
 
 
-def _cannot_replace(batch: Batch, write: TableWrite, count: int, why: str) -> Refusal:
-    cause = f"{_had_appended(batch, write, count)}, and they cannot be replaced: {why}. {_UNCHANGED}"
+def _cannot_replace(before: str, write: TableWrite, why: str) -> Refusal:
+    cause = f"{before}, and they cannot be replaced: {why}. {_UNCHANGED}"
     way_out = "To read the earlier rows again, take the run back with airflow-dlt-lineage undo, and rerun."
     return Refusal(cause, way_out, str(write.chain.root.ref), code="earlier_rows_unknown", remedies=[_add_rows()])
 

@@ -51,7 +51,8 @@ def load_again(
         notices, refused = (*notices, *run.notices), None
         if not (source.must_not_extract and source.was_asked):
             return replace(run, notices=notices)
-        if remedies.is_by_conf and (run.earlier_loads or run.earlier_load_ids or run.load_ids):
+        has_loaded = run.earlier_loads or run.earlier_load_ids or run.load_ids
+        if remedies.is_by_conf and has_loaded and not run.is_interval_unread:
             # Such a run is triggered to put the batch right. A source with no cursor would send the same rows again.
             decisions.remark(_NOT_EXTRACTED)
             return replace(run, notices=notices)
