@@ -1,5 +1,6 @@
 """``status``: which pipelines are blocked now, from the warehouse alone."""
 
+import math
 from argparse import Namespace
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -36,20 +37,21 @@ def _pipelines(name: str, args: Namespace) -> Iterator[dict[str, Any]]:
         if not (runs := dataset.find(TABLE)):
             raise SetupError(f"Dataset {name} has no table {TABLE}. Check its name: a pipeline's first run makes one.")
         warehouse = dataset.target.warehouse
-        found, stale_at = overview(warehouse, runs.ref), warehouse.now() - timedelta(hours=args.stale_after or 0)
+        found, now = overview(warehouse, runs.ref), warehouse.now()
     for pipeline in found:
         yield {
             "dataset": name,
-            "state": _state(pipeline, stale_at if args.stale_after else None),
+            "state": _state(pipeline, now, args.stale_after),
             **vars(pipeline),
             "refusals": [{key: getattr(record, key) for key in _OF_A_REFUSAL} for record in pipeline.refusals],
         }
 
 
-def _state(pipeline: PipelineOverview, stale_at: datetime | None) -> str:
+def _state(pipeline: PipelineOverview, now: datetime, stale_after: int | None) -> str:
     if pipeline.refusals:
         return "awaiting approval" if pipeline.is_awaiting_approval else "blocked"
-    return "stale" if stale_at and (pipeline.last_rows_at is None or pipeline.last_rows_at < stale_at) else "ok"
+    hours = (now - pipeline.last_rows_at) / timedelta(hours=1) if pipeline.last_rows_at else math.inf
+    return "stale" if stale_after is not None and hours >= stale_after else "ok"
 
 
 def _row(pipeline: dict[str, Any]) -> list[str]:

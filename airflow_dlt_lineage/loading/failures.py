@@ -215,7 +215,7 @@ def _times_in_a_row(notes: Notes, work: str, failure: str, within: float | None 
 def _of_the_source(error: Exception) -> UnhealableError | None:
     if (diagnosis := sources.hopeless(error)) is None:
         return None
-    cause = f"{diagnosis.message.rstrip('.')}. Nothing was extracted."
+    cause = f"{diagnosis.message.rstrip('.')}. The tables that this affects are unchanged."
     refusal = Refusal(cause, diagnosis.advice, column=diagnosis.column, code=str(diagnosis.kind))
     return UnhealableError(refusal, trigger=diagnosis.message)
 

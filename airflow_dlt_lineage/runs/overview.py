@@ -43,7 +43,9 @@ def overview(warehouse: Warehouse, runs: TableRef) -> list[PipelineOverview]:
     for name, key, *moments in warehouse.query(sql):
         last_run, last_rows, last_success = (moment and in_utc(moment) for moment in moments)
         own = [record for record in refusals if (record.pipeline_name, record.tenant) == (name, key)]
-        goes_on = any(r.run_key in in_part or (last_rows and r.recorded_at and last_rows > r.recorded_at) for r in own)
+        # With no run id, rows since the last success are those of a run that was refused.
+        since = (r.recorded_at if r.run_key else last_success for r in own)
+        goes_on = any(r.run_key in in_part for r in own) or any(last_rows and (not t or last_rows > t) for t in since)
         cursor = cursors.get((name, key))
         found.append(PipelineOverview(name, key or None, last_run, last_rows, last_success, cursor, own, goes_on))
     return found

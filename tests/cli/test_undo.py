@@ -113,6 +113,12 @@ def test_status_exits_1_for_as_long_as_a_pipeline_is_blocked(task, command):
     assert states() == (0, [("ok", 0)])
 
 
+def test_status_takes_any_number_of_hours(task, command):
+    task("monday", queue(1))
+    states = (json.loads(command("status", "--json", "--stale-after", hours)[1]) for hours in ("0", "1", "9" * 15))
+    assert [found["pipelines"][0]["state"] for found in states] == ["stale", "ok", "ok"]
+
+
 def test_status_says_when_other_tables_go_on_loading_and_where_the_cursor_is(task, command):
     def night(number, **hints):
         return source(events(range(1, number + 1), reads="cursor", name="clicks"), events([number], **hints))

@@ -102,6 +102,16 @@ def test_reloading_one_data_interval_into_an_emptied_table_is_refused(load, sele
     assert select("SELECT COUNT(*) FROM {0}.visits") == before
 
 
+def test_a_run_whose_conf_loads_another_intervals_batch_also_reads_its_own(load, select):
+    def run(day, zip_type, **conf):
+        source = {"function": "by_interval", "zip_type": zip_type}
+        return ended(load("interval_remedy", source, logical_date=datetime(2024, 5, day, tzinfo=UTC), **conf))[0]
+
+    assert (run(2, "bigint"), run(3, "text")) == ("success", "failed")
+    assert run(4, "text", dlt_remedy={"name": "convert", "column": "visits.zip"}) == "success"
+    assert sorted(at.day for (at,) in select("SELECT `at` FROM {0}.visits")) == [1, 2, 3]
+
+
 def test_saving_the_load_info_does_not_refresh_what_was_just_loaded(load, select):
     run = load("refreshed_with_records", events(1, 2))
 

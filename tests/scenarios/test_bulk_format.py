@@ -78,6 +78,23 @@ def test_a_nul_character_is_stored_as_plain_dlt_stores_it(site):
     assert stored(site) == stored(site.twin().plain(data([{"text": "a\0b"}])))
 
 
+@pytest.mark.parametrize(
+    ("rows", "hints", "expected"),
+    [
+        ([{"id": 1}, {"id": 2}], {}, "parquet"),
+        ([{"id": 1}, {"id": 2}, {"id": 1, "note": "new"}], {}, "insert_values"),
+        ([{"ID": 1}, {"id": "1"}], {}, "insert_values"),
+        ([{"ID": 1}, {"ID": 2}], {}, "parquet"),
+        ([{"id": 1, "n": 1}, {"id": 1, "n": 2}], {"primary_key": ["id", "n"]}, "parquet"),
+        ([{"id": 1, "n": 1}, {"id": 1, "n": 2}], {"columns": {"n": {"dedup_sort": "desc"}}}, "parquet"),
+        ([{"id": 1}, {"id": 1}], {"write_disposition": "append"}, "parquet"),
+    ],
+)
+def test_a_merge_that_repeats_a_key_leaves_the_choice_of_its_row_to_dlts_default_format(site, rows, hints, expected):
+    resource = dlt.resource(rows, name="rows", **{"write_disposition": "merge", "primary_key": "id"} | hints)
+    assert formats(site.heal(resource)) == {expected}
+
+
 def test_a_format_that_the_user_names_is_kept(site):
     assert formats(site.heal(data([{}]), loader_file_format="jsonl")) == {"jsonl"}
 

@@ -237,6 +237,10 @@ UNWRITABLE = {
     "a huge integer": ([{"v": 10**25}], {}),
     "a duration": ([{"v": timedelta(1)}], {}),
     "nanoseconds": ([pa.table({"v": pa.array([1], pa.timestamp("ns", "UTC"))})], {}),
+    "nanoseconds beside a column that fits": (
+        [pa.table({"id": [1, 2], "v": pa.array([1, 10**18 + 999], pa.timestamp("ns", "Europe/Berlin"))})],
+        {},
+    ),
     "pages that differ": ([pa.table({"v": [1]}), pa.table({"v": [1.5]})], {}),
     "a type that the warehouse lacks": ([pa.table({"v": pa.array([1], pa.decimal256(50, 2))})], {}),
     "an integer beyond Parquet": ([{"v": 2**63}], {"file_format": "parquet"}),

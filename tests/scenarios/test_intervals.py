@@ -109,6 +109,17 @@ def test_an_interval_that_another_sets_aside_is_reported_until_it_is_loaded(site
     assert (ids(site), status(site).refusals) == ([1, 2, 3, 4], [])
 
 
+@only("duckdb")
+def test_with_no_run_id_a_pipeline_whose_other_table_loads_is_partly_blocked(site):
+    def night(zip_code):
+        columns = {"zip": {"data_type": "text" if isinstance(zip_code, str) else "bigint"}}
+        return site.heal(source(dlt.resource([{"zip": zip_code}], name="orders", columns=columns), events([1])))
+
+    night(1)
+    refused(night, "2")
+    assert status(site).is_partly_blocked
+
+
 def test_a_refused_rerun_is_settled_by_another_run_of_its_interval(site):
     task = Task(site)
     task("monday", source(events([(1, 1, "a"), (2, 1, "a")], "interval")), on=1)

@@ -8,7 +8,7 @@ import pytest
 from dlt.pipeline.exceptions import PipelineStepFailed
 
 from airflow_dlt_lineage import UnhealableError, run_with_heal
-from tests.support.tasks import Task
+from tests.support.tasks import Task, events, source
 from tests.unstaged.conftest import on
 
 
@@ -35,6 +35,16 @@ def test_a_cleared_task_does_not_append_again_on_another_worker(lake):
     assert "has appended the rows of `orders`" in str(task("monday", lake.orders([1, 2]), worker="second").notices[0])
     task("tuesday", lake.orders([3]), worker="second")
     assert lake.counts() == [3, 6, 6]
+
+
+@on("sqlite")
+def test_a_refresh_does_not_empty_a_table_for_one_interval(lake):
+    task = Task(lake)
+    task("monday", source(events([1], "interval")), on=1, refresh="drop_resources")
+    with pytest.raises(UnhealableError, match="only this run's data interval"):
+        task("tuesday", source(events([2], "interval")), on=2, refresh="drop_resources")
+    task("wednesday", source(events([3], "interval")), on=3)
+    assert lake.count("events") == 2
 
 
 def test_a_half_done_append_is_refused_on_another_worker_until_its_rows_are_deleted(lake):

@@ -69,7 +69,7 @@ def size_rules(write: TableWrite) -> Iterator[Rule]:
             way_out = f"If the values are right, alter `{column.name}` in the warehouse to hold them, and rerun."
             correction = "In the source, correct or round the values, or declare a type that holds them"
             reason = f"a value that does not fit {target.sql}"
-            rule = Rule(table, column.name, "bad_value", condition, reason, way_out, correction)
+            rule = Rule(table, column.name, "bad_value", condition, reason, way_out if found else "", correction)
             if long := rounded.get(column.name):
                 row_id = warehouse.exact(warehouse.quote(write.chain.id_column))
                 tests = filter(None, [condition, long.values and f"{row_id} {warehouse.among(long.values)}"])

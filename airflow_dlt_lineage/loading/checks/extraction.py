@@ -15,6 +15,7 @@ from airflow_dlt_lineage.loading.dlt_compat import declared_hints, internals, st
 from airflow_dlt_lineage.loading.dlt_compat.around_extract import around_each_source
 from airflow_dlt_lineage.loading.dlt_compat.declared_hints import DeclaredTable
 from airflow_dlt_lineage.loading.dlt_compat.future_cursors import holding_cursors
+from airflow_dlt_lineage.loading.dlt_compat.resource_errors import ResourceErrors
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
 from airflow_dlt_lineage.loading.files.arrow_values import changed_values
 from airflow_dlt_lineage.loading.files.folded_names import folded_names
@@ -35,12 +36,12 @@ class ExtractionChecks:
     def watching(self, state_looked_for: set[str]) -> AbstractContextManager[None]:
         return around_each_source(self.pipeline, partial(self._around, state_looked_for))
 
-    def findings(self, folder: Path, load_ids: list[str]) -> list[Finding]:
+    def findings(self, folder: Path, load_ids: list[str], errors: ResourceErrors) -> list[Finding]:
         packages = working_dir.packages_in(folder, EXTRACTED)
         found = list(self._found)
         for load_id in load_ids:
             schema, path = packages.load_schema(load_id), folder / EXTRACTED / load_id
-            found += (*folded_names(schema, path), *changed_values(schema, path))
+            found += (*folded_names(schema, path), *changed_values(schema, path, errors.failed_tables(schema.name)))
         return found
 
     @contextmanager

@@ -31,6 +31,9 @@ class ResourceErrors:
     #: The tables that each resource has sent rows to or, if it was stopped, was about to.
     tables: dict[str, set[str]] = field(default_factory=dict)
 
+    def failed_tables(self, source: str) -> set[str]:
+        return {table for key in self.errors if key.startswith(f"{source}/") for table in self.tables[key]}
+
     def watch(self, step: Extract, source: DltSource) -> None:
         """Call before ``step`` extracts ``source``."""
         original, watch = Extract._extract_single_source, _Watch(self, source)

@@ -14,6 +14,7 @@ from airflow_dlt_lineage.loading import schemas
 from airflow_dlt_lineage.loading.dlt_compat import file_formats, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED, NEW
 from airflow_dlt_lineage.loading.files.oversized import oversized_columns
+from airflow_dlt_lineage.loading.files.repeated_keys import may_repeat_a_key
 
 #: Of extracted files, which are compressed. Below this, importing pyarrow costs more than it saves.
 LEAST_BYTES = 50_000
@@ -28,7 +29,7 @@ def normalize_in_bulk(pipeline: Pipeline, file_format: str | None) -> NormalizeI
     files = list(working_dir.folder_of(pipeline).glob(f"{EXTRACTED}/*/{NEW}/*.typed-jsonl*"))
     if not file_format or sum(path.stat().st_size for path in files) < LEAST_BYTES:
         return None
-    if pipeline.staging or _cuts_times(pipeline) or any(map(_has_nul, files)):
+    if pipeline.staging or _cuts_times(pipeline) or any(map(_has_nul, files)) or _repeats_a_key(pipeline):
         return None
     try:
         with file_formats.preferring(pipeline, file_format):
@@ -71,6 +72,13 @@ def _has_nul(path: Path) -> bool:
     """dlt's INSERT statements leave that character out, and Parquet would keep it."""
     with FileStorage.open_zipsafe_ro(str(path), "rb") as lines:
         return any(rb"\u0000" in line for line in lines)
+
+
+def _repeats_a_key(pipeline: Pipeline) -> bool:
+    """Which of such rows dlt's merge keeps depends on the order in which its files arrive, and so on their format."""
+    folder = working_dir.folder_of(pipeline)
+    packages, load_ids = working_dir.packages_in(folder, EXTRACTED), working_dir.load_ids(folder, EXTRACTED)
+    return any(may_repeat_a_key(packages.load_schema(load_id), folder / EXTRACTED / load_id) for load_id in load_ids)
 
 
 def _cuts_times(pipeline: Pipeline) -> bool:

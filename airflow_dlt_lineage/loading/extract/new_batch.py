@@ -121,7 +121,7 @@ def extract_batch(
         versions_seen=dict(versions_seen),
         replaces_set_aside=run.on_pending.startswith("set_aside"),
         declared_late=extraction.declared_late,
-        findings=checks.findings(path, load_ids),
+        findings=checks.findings(path, load_ids, watched),
     )
     empties = batch.refresh and any(_empties(path / EXTRACTED / load_id) for load_id in load_ids)
     if empties and intervals.reads_only_its_own(run.attempt, has_reader=reads_interval):

@@ -1,6 +1,6 @@
 """Finds the Arrow values that their column's declared type would change. dlt leaves that cast to the warehouse."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +19,14 @@ _FAMILIES: dict[Any, str] = {"bigint": "integer", "double": "float", "date": "da
 _FLOAT_DIGITS = 15
 
 
-def changed_values(schema: Schema, package: Path) -> Iterator[Finding]:
-    """``package`` is extracted. Only columns whose Arrow type is of another kind are read."""
+def changed_values(schema: Schema, package: Path, failed: Collection[str]) -> Iterator[Finding]:
+    """``package`` is extracted. Only columns whose Arrow type is of another kind are read.
+
+    The files of the ``failed`` tables may be half written.
+    """
     found: dict[tuple[str, str], Finding] = {}
     for file in (file for file in data_files(package) if file.name.file_format == "parquet"):
-        if not file.path.stat().st_size:  # of a resource that has failed
+        if file.name.table_name in failed:
             continue
         hints = schema.tables.get(table := file.name.table_name, {}).get("columns", {})
         declared = {name: _FAMILIES[c["data_type"]] for name, c in hints.items() if c.get("data_type") in _FAMILIES}

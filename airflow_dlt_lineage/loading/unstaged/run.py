@@ -23,6 +23,7 @@ from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.dlt_compat import direct_step, internals, stage_step, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.around_extract import around_each_source
 from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
+from airflow_dlt_lineage.loading.extract import intervals
 from airflow_dlt_lineage.loading.extract.extraction import Extraction, without
 from airflow_dlt_lineage.loading.extract.normalizing import normalize
 from airflow_dlt_lineage.loading.extract.resources import reads_of
@@ -71,6 +72,8 @@ class UnstagedRun:
     #: The resources that this extraction appends with no cursor, each with how it reads.
     _appended: dict[str, str] = field(default_factory=dict)
     _resources: list[str] = field(default_factory=list)
+    #: The source in hand is refreshed, and its tables have rows.
+    _empties: bool = False
     #: The runs that the state held before this extraction.
     _earlier: list[dict[str, Any]] = field(default_factory=list)
 
@@ -181,6 +184,9 @@ class UnstagedRun:
     def _choose(self, source: DltSource) -> DltSource | None:
         """Leaves out the resources whose rows this work has appended already."""
         attempt, names = self.attempt, set[str]()
+        stored = self.pipeline.schemas.get(source.schema.name) if self.extraction.refresh else None
+        tables = stored.data_tables(seen_data_only=True) if stored else ()
+        self._empties = any(table.get("resource") in source.selected_resources for table in tables)
         if self.policy.on_rerun == "append" or self.extraction.refresh:
             return source
         for run in self._earlier:
@@ -215,6 +221,9 @@ class UnstagedRun:
         for name, resource in source.selected_resources.items():
             if resource.write_disposition == "append" and (reads := reads_of(source, resource, state)) != "cursor":
                 self._appended[f"{source.name}/{name}"] = reads
+        has_reader = any(reads_of(source, r, state) == "interval" for r in source.selected_resources.values())
+        if self._empties and intervals.reads_only_its_own(self.attempt, has_reader=has_reader):
+            raise UnhealableError(intervals.refresh_refusal())
         self._resources += source.selected_resources
         if self._appended:  # each source's package may be the last that is loaded
             self._store_run([])

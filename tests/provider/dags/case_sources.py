@@ -78,11 +78,12 @@ def vault(token=dlt.secrets.value, password=dlt.secrets.value, region="unset", s
     return echo(token=token, password=password, region=region, shelf=shelf)
 
 
-def by_interval():
-    days = [{"at": datetime(2024, 5, day, 12, tzinfo=UTC)} for day in (1, 2, 3)]
+def by_interval(zip_type=None):
+    more = {"zip": 7} if zip_type else {}
+    days = [{"at": datetime(2024, 5, day, 12, tzinfo=UTC), **more} for day in (1, 2, 3)]
     start = datetime(2024, 1, 1, tzinfo=UTC)
 
-    @dlt.resource
+    @dlt.resource(columns=zip_type and {"zip": {"data_type": zip_type}})
     def visits(at=dlt.sources.incremental("at", start, allow_external_schedulers=True)):  # noqa: B008
         yield days
 

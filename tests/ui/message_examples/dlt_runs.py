@@ -68,6 +68,10 @@ def settings(new):
     task("monday", source(events([1], reads="interval")), on=1)
     refreshing = source(events([2], reads="interval"))
     yield "A refresh of one interval", refusal(task, "tuesday", refreshing, on=2, refresh="drop_data")
+    as_text = source(events([2], reads="interval", columns={"id": {"data_type": "text"}}))
+    yield "A type changes in a table that is loaded by interval", refusal(task, "wednesday", as_text, on=2)
+    next_day = source(events([3], reads="interval"))
+    yield "Another interval's batch is set aside", *task("thursday", next_day, on=3, on_pending="set_aside").notices
     yield "A run has no data interval", refusal(Task(new()), "manual", events([1], reads="interval"))
 
 
