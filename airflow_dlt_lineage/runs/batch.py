@@ -133,6 +133,8 @@ class Batch:
     state_start: StateParts = field(default_factory=dict)
     state_after: StateParts = field(default_factory=dict)
     refresh: str | None = None
+    #: What a refresh of resources that read an interval has read.
+    reloaded_range: tuple[datetime, datetime] | None = None
     #: With a dataset for each source, the source whose dataset has the plain name.
     default_schema: str | None = None
     #: By schema: the time of the newest stored version that the extraction knew.

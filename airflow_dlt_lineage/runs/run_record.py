@@ -15,6 +15,8 @@ from airflow_dlt_lineage.runs.store import FORMAT_VERSION
 TABLE = "_dlt_runs"
 #: Notes in the head that save a query: the sequence of each resource's last refresh, and the latest interval's end.
 REFRESHES, LATEST_INTERVAL = "refreshes", "latest-interval"
+#: A note too: for each resource that reads an interval, the ``start``, ``end`` and ``load_id`` of its last refresh.
+RELOADED_RANGES = "reloaded-ranges"
 #: The ``detail`` of a table that was left as it was: the rows were the same, or newer ones were there.
 SKIPPED = "nothing to change"
 #: Begins the ``detail`` of a refusal that ends once someone approves a plan.

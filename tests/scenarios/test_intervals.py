@@ -16,10 +16,10 @@ CONVERT = HealPolicy(convert_columns=["orders.zip"])
 
 
 def orders(at, zip_code):
-    """One order, whose id is its day. A text is refused once the column holds numbers."""
+    """An order for each time, whose id is its day. A text is refused once the column holds numbers."""
     cursor = dlt.sources.incremental("at", datetime(2026, 1, 1, tzinfo=UTC), allow_external_schedulers=True)
     columns = {"zip": {"data_type": "text" if isinstance(zip_code, str) else "bigint"}}
-    rows = [{"id": at.day, "at": at, "zip": zip_code}]
+    rows = [{"id": time.day, "at": time, "zip": zip_code} for time in (at if isinstance(at, list) else [at])]
     return dlt.resource(rows, name="orders", primary_key="id", columns=columns, incremental=cursor)
 
 
@@ -93,6 +93,53 @@ def test_a_refresh_of_a_range_that_the_source_sets_is_run(site, load):
     finally:
         dlt.current.interval.set(None)
     assert ids(site) == [9]
+
+
+def whole_range(make_source):
+    def reload():
+        dlt.current.interval.set((day(1), day(4)))
+        return make_source()
+
+    return reload
+
+
+@pytest.mark.parametrize("worker", ["first", "second"])
+@pytest.mark.parametrize("is_cleared", [False, True], ids=["left red", "cleared"])
+def test_a_refused_interval_is_not_added_to_a_reload_of_the_whole_range(site, worker, is_cleared):
+    task, everything = Task(site), whole_range(lambda: source(orders([day(n, 12) for n in (1, 2, 3)], "a")))
+    task("monday", source(orders(day(1, 12), 1)), on=1)
+    refused(task, "tuesday", source(orders(day(2, 12), "a")), on=2)
+    task("reload", everything, on=3, refresh="drop_resources", worker=worker)
+    runs = [task("tuesday", source(orders(day(2, 12), "a")), on=2)] if is_cleared else []
+    runs += [task("thursday", source(orders(day(4, 12), "a")), on=4)]
+    told = [notice.kind for run in runs for notice in run.notices]
+    assert (ids(site), told, status(site).refusals) == ([1, 2, 3, 4], ["not_reloaded"], [])
+
+
+@only("duckdb")
+@pytest.mark.parametrize(
+    ("rows", "key", "expected"),
+    [
+        ([(2, 2, "b")], "id", "1a 2a"),
+        ([(2, 2, "a")], None, "1a 2a"),
+        ([(3, 3, "a")], "id", "1a 2a 3a"),
+        ([(2, 2, "a"), (9, 2, "a")], "id", None),
+        ([(9, 2, "a")], None, None),
+    ],
+    ids=["all there", "all there, no key", "none there", "some there", "cannot tell"],
+)
+def test_an_interval_inside_a_reloaded_range_doubles_no_row_and_loses_none(site, rows, key, expected):
+    def read(*found):
+        return source(events(found, "interval", primary_key=key))
+
+    task = Task(site)
+    task("monday", read(1), on=1)
+    task("reload", whole_range(lambda: read(1, 2)), on=9, refresh="drop_resources")
+    if expected:
+        task("backfill", read(*rows), on=rows[0][1])
+    else:
+        assert "Adding them would duplicate those" in str(refused(task, "backfill", read(*rows), on=2))
+    assert stored(site) == (expected or "1a 2a")
 
 
 def test_an_interval_that_another_sets_aside_is_reported_until_it_is_loaded(site, load):

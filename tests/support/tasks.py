@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from inspect import isfunction
 
 import dlt
 import pytest
@@ -39,7 +40,9 @@ class Task:
             for name, moment in zip(("START", "END"), interval or (), strict=False):
                 patch.setenv(f"DLT_INTERVAL_{name}", moment.isoformat())
             policy = replace(policy or HealPolicy(), allow_future_cursors=True)  # for the times that ``day`` gives
-            return run_load(pipeline, lambda: data, policy=policy, attempt=attempt, **options)
+            return run_load(
+                pipeline, data if isfunction(data) else lambda: data, policy=policy, attempt=attempt, **options
+            )
 
 
 def events(rows, reads="all", write="append", name="events", **hints):

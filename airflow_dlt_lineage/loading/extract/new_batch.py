@@ -12,7 +12,7 @@ from dlt.extract import DltSource
 from airflow_dlt_lineage.errors import UnhealableError
 from airflow_dlt_lineage.loading.checks.extraction import ExtractionChecks
 from airflow_dlt_lineage.loading.context import RunContext
-from airflow_dlt_lineage.loading.dlt_compat import internals, stored_state, working_dir
+from airflow_dlt_lineage.loading.dlt_compat import internals, interval, stored_state, working_dir
 from airflow_dlt_lineage.loading.dlt_compat.extract_step import SourceHooks
 from airflow_dlt_lineage.loading.dlt_compat.resource_errors import ResourceErrors
 from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
@@ -117,6 +117,7 @@ def extract_batch(
         state_start=own(start),
         state_after=own(after),
         refresh=extraction.refresh,
+        reloaded_range=interval.current_interval() if extraction.refresh and reads_interval else None,
         default_schema=default_schema,
         versions_seen=dict(versions_seen),
         replaces_set_aside=run.on_pending.startswith("set_aside"),

@@ -21,7 +21,15 @@ from airflow_dlt_lineage.model.refusal import Refusal
 from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.runs import partial_rows
 from airflow_dlt_lineage.runs.batch import Resource
-from airflow_dlt_lineage.runs.run_record import LATEST_INTERVAL, REFRESHES, SKIPPED, Event, RunRecord, about_resource
+from airflow_dlt_lineage.runs.run_record import (
+    LATEST_INTERVAL,
+    REFRESHES,
+    RELOADED_RANGES,
+    SKIPPED,
+    Event,
+    RunRecord,
+    about_resource,
+)
 from airflow_dlt_lineage.warehouses.transaction import Transaction
 
 
@@ -261,6 +269,11 @@ class Commit:
         if self._batch.refresh:
             sequence = records.head.sequence + 1
             notes[REFRESHES] = (records.read(REFRESHES) or {}) | {resource.key: sequence for resource in self.resources}
+        if bounds := self._batch.reloaded_range:
+            read = {"start": bounds[0].isoformat(), "end": bounds[1].isoformat()}
+            load_ids = {r.key: self.writes.load_ids[self._package_of(r).load_id] for r in self.resources if r.tables}
+            ranges = {key: read | {"load_id": load_id} for key, load_id in load_ids.items()}
+            notes[RELOADED_RANGES] = (records.read(RELOADED_RANGES) or {}) | ranges
         latest = (records.read(LATEST_INTERVAL) or {}).get("end")
         if end and (latest is None or datetime.fromisoformat(latest) < end):
             notes[LATEST_INTERVAL] = {"end": end.isoformat()}

@@ -45,7 +45,7 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
     unread, differs = _not_read_again(write, earlier, records), False
     before = _had_appended(earlier[-1], write, count)
     if resource.reads == "all" and (choice is None or unread):
-        found = (_differences(write, old, table, _business_columns(write, table)) for table in write.chain.tables)
+        found = (differences(write, old, table, business_columns(write, table)) for table in write.chain.tables)
         if not (differs := any(map(any, found))) and not write.changes_rejected_rows:
             log.info("%s: the rerun gave the same %d rows, so nothing changes.", write.name, count)
             write.is_skipped = True
@@ -55,8 +55,8 @@ def replace_earlier_rows(run: RunContext, batch: Batch, write: TableWrite, recor
     if differs:
         raise UnhealableError(_ask(before, write, old, _how_they_differ(write, old), code="rows_differ"))
     if choice is None and resource.reads != "all":
-        columns = _identifying_columns(write)
-        if missing := _differences(write, old, write.chain.root, columns)[0]:
+        columns = identifying_columns(write)
+        if missing := differences(write, old, write.chain.root, columns)[0]:
             how = f"compared by {quoted(columns)}" if columns else "going by the count"
             difference = f"{missing:,} of the earlier rows did not come again ({how})"
             raise UnhealableError(_ask(before, write, old, difference, code="rows_missing"))
@@ -113,20 +113,20 @@ def _has_unknown_rows(run: RunContext, batch: Batch, write: TableWrite, earlier:
     )
 
 
-def _identifying_columns(write: TableWrite) -> list[str]:
+def identifying_columns(write: TableWrite) -> list[str]:
     root, live = write.chain.root, write.live[write.chain.root.ref]
     names = [*(column.name for column in root.with_role(Role.PRIMARY_KEY)), write.resource.cursor_column or ""]
     return list(dict.fromkeys(found.name for name in names if (found := root.column(name)) and live.column(name)))
 
 
-def _business_columns(write: TableWrite, table: WantedTable) -> list[str]:
+def business_columns(write: TableWrite, table: WantedTable) -> list[str]:
     generated = {column.name for column in table.with_role(*GENERATED_ROLES)} | {write.chain.load_id_column}
     refs = (ref for ref in (table.ref, write.stage_of(table)) if ref in write.live)
     names = dict.fromkeys(column.name for ref in refs if ref for column in write.live[ref].columns)
     return [name for name in names if name not in generated and (write.chain.autodetected or table.column(name))]
 
 
-def _differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: list[str]) -> tuple[int, int]:
+def differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: list[str]) -> tuple[int, int]:
     """How many of the earlier rows the stage lacks, and how many more it has, going by these columns."""
     warehouse, staged = write.warehouse, write.stage_of(table)
     sides = [(old.source(table), write.live[table.ref], 1)] if table in old.tables else []
@@ -152,15 +152,15 @@ def _differences(write: TableWrite, old: LoadRows, table: WantedTable, columns: 
 
 def _how_they_differ(write: TableWrite, old: LoadRows) -> str:
     for table in write.chain.tables:
-        gone, new = _differences(write, old, table, _business_columns(write, table))
+        gone, new = differences(write, old, table, business_columns(write, table))
         if gone or new:
             break
     text = (
         f"they are not the same rows: in `{table.ref.name}`, {gone:,} of the earlier rows did not come again with the "
         f"same values, and the rerun has {phrases.count(new, 'new or changed row')}"
     )
-    if gone and (key := _identifying_columns(write)):
-        lacking = _differences(write, old, write.chain.root, key)[0]
+    if gone and (key := identifying_columns(write)):
+        lacking = differences(write, old, write.chain.root, key)[0]
         verdict = f"{lacking:,} of the earlier rows did not come again" if lacking else "every earlier row came again"
         text += f". Compared by {quoted(key)} alone, {verdict}"
     return text
@@ -171,7 +171,7 @@ def _had_appended(record: RunRecord, write: TableWrite, count: int) -> str:
     return f"Before this rerun, {who} had appended {phrases.count(count, 'row')} to `{write.name}`"
 
 
-def _add_rows() -> Remedy:
+def add_rows() -> Remedy:
     return advice.setting("add_rows", "add the new rows to the earlier ones", loses=DUPLICATES, on_rerun="append")
 
 
@@ -183,7 +183,7 @@ def _ask(before: str, write: TableWrite, old: LoadRows, difference: str, *, code
     )
     remedies = [
         replace.with_note("Do this if the rerun has all of this run's rows, as after a correction in the source."),
-        _add_rows().with_note("Do this if the source gives each row only once, as a queue does."),
+        add_rows().with_note("Do this if the source gives each row only once, as a queue does."),
     ]
     return Refusal(cause, table=str(write.chain.root.ref), code=code, remedies=remedies)
 
@@ -191,7 +191,7 @@ def _ask(before: str, write: TableWrite, old: LoadRows, difference: str, *, code
 def _cannot_replace(before: str, write: TableWrite, why: str) -> Refusal:
     cause = f"{before}, and they cannot be replaced: {why}. {_UNCHANGED}"
     way_out = "To read the earlier rows again, take the run back with airflow-dlt-lineage undo, and rerun."
-    return Refusal(cause, way_out, str(write.chain.root.ref), code="earlier_rows_unknown", remedies=[_add_rows()])
+    return Refusal(cause, way_out, str(write.chain.root.ref), code="earlier_rows_unknown", remedies=[add_rows()])
 
 
 def _cannot_tell(batch: Batch, write: TableWrite) -> Refusal:
@@ -201,4 +201,4 @@ def _cannot_tell(batch: Batch, write: TableWrite) -> Refusal:
     )
     way_out = f"In the warehouse, delete this run's earlier rows from `{write.name}`, and rerun with on_rerun='append'."
     ref = str(write.chain.root.ref)
-    return Refusal(cause, way_out, ref, code="earlier_rows_unknown", remedies=[_add_rows()])
+    return Refusal(cause, way_out, ref, code="earlier_rows_unknown", remedies=[add_rows()])

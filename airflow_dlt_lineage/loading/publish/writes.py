@@ -10,6 +10,7 @@ from airflow_dlt_lineage.loading.dlt_tables import DltTables
 from airflow_dlt_lineage.loading.packages import Package
 from airflow_dlt_lineage.loading.publish import later_loads, reruns, shared_tables
 from airflow_dlt_lineage.loading.publish.partial_rows import delete_partial_rows
+from airflow_dlt_lineage.loading.publish.reloaded_range import keep_reloaded_rows
 from airflow_dlt_lineage.loading.stage.tables import stage_tables
 from airflow_dlt_lineage.loading.table_write import TableWrite
 from airflow_dlt_lineage.loading.waiting import WaitingBatch
@@ -132,6 +133,7 @@ class Writes:
                 self.partial_rows_left = delete_partial_rows(run, write, self.partial_rows_left)
                 reruns.replace_earlier_rows(run, batch, write, earlier)
                 skipped = later_loads.keep_newer_rows(run, batch, write, later)
+                skipped = skipped or keep_reloaded_rows(run, batch, write)
                 if waiting.is_resumed:
                     later_loads.keep_rows_of_plain_dlt(run, batch, write)
                 notices = [*filter(None, [skipped]), *shared_tables.overwritten_tenants(run, write)]

@@ -16,7 +16,7 @@ from airflow_dlt_lineage.model.schema import TableRef
 from airflow_dlt_lineage.runs.batch import Batch, Load, Owner
 from tests.support.faults import load_fails_at
 from tests.support.orders import orders, typed
-from tests.support.tasks import Task, events, source
+from tests.support.tasks import Task, day, events, source
 from tests.ui.message_examples.dlt_loads import loaded, priced
 
 
@@ -72,6 +72,15 @@ def settings(new):
     yield "A type changes in a table that is loaded by interval", refusal(task, "wednesday", as_text, on=2)
     next_day = source(events([3], reads="interval"))
     yield "Another interval's batch is set aside", *task("thursday", next_day, on=3, on_pending="set_aside").notices
+
+    def whole_range():
+        dlt.current.interval.set((day(1), day(9)))
+        return source(events([1, 5, 6], reads="interval"))
+
+    task("reload", whole_range, on=9, refresh="drop_data")
+    yield "A refresh has loaded a day already", *task("friday", source(events([5], reads="interval")), on=5).notices
+    more = source(events([6, (7, 6, "a")], reads="interval"))
+    yield "A refresh has loaded part of a day", refusal(task, "saturday", more, on=6)
     yield "A run has no data interval", refusal(Task(new()), "manual", events([1], reads="interval"))
 
 
