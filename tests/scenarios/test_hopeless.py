@@ -60,7 +60,7 @@ def test_the_column_is_named_although_postgres_names_none(site, kind, value, fil
     with pytest.raises(UnhealableError) as refused:
         site.heal(sized(kind, value, **size), loader_file_format=file_format)
     assert refused.value.column == "big"
-    assert [remedy.name for remedy in refused.value.remedies] == ["quarantine", "by_hand", "set_aside"]
+    assert [remedy.name for remedy in refused.value.remedies] == ["quarantine", "set_aside"]  # no table to alter yet
 
 
 @only("duckdb")
