@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from airflow_dlt_lineage.model.attempt import Attempt
+from airflow_dlt_lineage.model.policy import last_part
 from airflow_dlt_lineage.runs.partial_rows import PartialRows
 from airflow_dlt_lineage.runs.store import FORMAT_VERSION, check_version, damaged
 
@@ -173,6 +174,12 @@ class Batch:
             return TypeAdapter(cls).validate_python(check_version(json.loads(text), where))
         except ValueError as error:
             raise damaged(where, type(error).__name__) from None
+
+
+def roots_of(table: str | None, resources: Iterable[Resource]) -> list[str]:
+    """Their tables that are this one or may hold it. A new nested table is in no schema yet, so names must tell."""
+    name = f"{last_part(table or '').casefold()}__"
+    return [root for resource in resources for root in resource.tables if name.startswith(f"{root.casefold()}__")]
 
 
 def groups_of(resources: Iterable[Resource]) -> list[list[Resource]]:

@@ -48,10 +48,11 @@ class PackageStore:
 
     def fetch(self, batch_id: str, into: Path) -> None:
         """Raises ``DamagedError`` unless it is there and whole."""
+        into = into.resolve()
         try:
             with self.folder.reading(_name(batch_id)) as file, zipfile.ZipFile(file) as archive:
                 for info in archive.infolist():
-                    _extract(archive, info, into.resolve())
+                    _extract(archive, info, into)
         except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, NotImplementedError) as error:
             raise damaged(f"{self.folder}/{_name(batch_id)}", type(error).__name__) from None
 

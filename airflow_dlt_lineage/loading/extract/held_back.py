@@ -15,9 +15,8 @@ from airflow_dlt_lineage.loading.dlt_compat.working_dir import EXTRACTED
 from airflow_dlt_lineage.loading.failures import refuse_hopeless_extraction
 from airflow_dlt_lineage.loading.packages import data_files
 from airflow_dlt_lineage.loading.waiting import WaitingBatch
-from airflow_dlt_lineage.model.policy import last_part
 from airflow_dlt_lineage.model.refusal import Refusal
-from airflow_dlt_lineage.runs.batch import Batch, with_their_groups
+from airflow_dlt_lineage.runs.batch import Batch, roots_of, with_their_groups
 
 
 def is_hopeless(run: RunContext, error: Exception) -> bool:
@@ -92,11 +91,9 @@ def _tables(batch: Batch, source: str) -> Collection[str]:
 
 
 def _refused(new: WaitingBatch, error: UnhealableError) -> set[str]:
-    """A nested table that is new is in no schema yet. Its name begins with its root's."""
     keys: set[str] = set()
-    for table in (last_part(refusal.table or "").casefold() for refusal in error.refusals):
-        roots = [t for r in new.batch.resources for t in r.tables if f"{table}__".startswith(f"{t.casefold()}__")]
-        if not roots:
+    for refusal in error.refusals:
+        if not (roots := roots_of(refusal.table, new.batch.resources)):
             return set()
         keys |= {resource.key for resource in new.batch.resources if max(roots, key=len) in resource.tables}
     return with_their_groups(new.batch.resources, keys)

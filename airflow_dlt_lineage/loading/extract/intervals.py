@@ -8,9 +8,8 @@ from airflow_dlt_lineage.loading.context import RunContext
 from airflow_dlt_lineage.loading.dlt_compat import interval
 from airflow_dlt_lineage.model.attempt import Attempt
 from airflow_dlt_lineage.model.notice import Notice, NoticeKind
-from airflow_dlt_lineage.model.policy import last_part
 from airflow_dlt_lineage.model.refusal import Refusal, Remedy
-from airflow_dlt_lineage.runs.batch import Batch, Owner, Resource
+from airflow_dlt_lineage.runs.batch import Batch, Owner, Resource, roots_of
 from airflow_dlt_lineage.runs.run_record import Event, RunRecord
 
 _WHOLE_RANGE = "call dlt.current.interval.set((start, end)) in the source with the whole range"
@@ -42,8 +41,7 @@ def refresh_refusal() -> Refusal:
 
 def without_refresh(refusal: Refusal, resources: Iterable[Resource]) -> Refusal:
     """For a table that is loaded an interval at a time, a refresh is a way out only with the whole range."""
-    name = f"{last_part(refusal.table or '').casefold()}__"
-    if not any(name.startswith(f"{table.casefold()}__") for r in resources if r.is_by_interval for table in r.tables):
+    if not roots_of(refusal.table, (resource for resource in resources if resource.is_by_interval)):
         return refusal
     summary = (
         f"To drop the tables and load them from the start, {_WHOLE_RANGE}, and run this resource alone, once, with "

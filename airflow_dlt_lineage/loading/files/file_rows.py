@@ -94,6 +94,11 @@ def chunks(path: Path) -> Iterator[bytes]:
             yield chunk + file.readline()
 
 
+def byte_lines(path: Path) -> Iterator[bytes]:
+    """Those that are not blank."""
+    return (line for chunk in chunks(path) for line in chunk.splitlines() if line.strip())
+
+
 def _lines(path: Path) -> Iterator[str]:
     with FileStorage.open_zipsafe_ro(str(path), "rb") as file:
         yield from TextIOWrapper(file, "utf-8", "replace", newline="\n")

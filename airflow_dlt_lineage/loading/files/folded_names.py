@@ -29,7 +29,7 @@ def folded_names(schema: Schema, package: Path) -> Iterator[Finding]:
             own: Any = schema.tables[root].get("x-normalizer") or {}
             default = getattr(schema.data_item_normalizer, "max_nesting", 1000)
             depth = default if own.get("max_nesting") is None else own["max_nesting"]
-            for line in (line for chunk in file_rows.chunks(file.path) for line in chunk.splitlines() if line.strip()):
+            for line in file_rows.byte_lines(file.path):
                 for finding in _lost(schema, suspects, json.loadb(line), root, (), depth):
                     found.setdefault((finding.table, finding.name), finding)
     yield from found.values()

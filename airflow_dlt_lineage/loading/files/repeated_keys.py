@@ -34,7 +34,7 @@ def _keys(schema: Schema, key: list[str], paths: list[Path]) -> Iterator[tuple[s
     """As texts, since dlt stores 1 and "1" alike."""
     column_of = cache(lambda field: field.strip() and schema.naming.normalize_path(field))
     wanted = set(key)
-    for line in (line for path in paths for chunk in file_rows.chunks(path) for line in chunk.splitlines() if line):
+    for line in (line for path in paths for line in file_rows.byte_lines(path)):
         page: Any = json.loadb(line)
         for row in page if isinstance(page, list) else [page]:
             values = row if isinstance(row, dict) else {}

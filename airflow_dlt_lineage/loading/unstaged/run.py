@@ -218,11 +218,11 @@ class UnstagedRun:
 
     def _note_appends(self, source: DltSource) -> list[str]:
         state = stored_state.parts_of(stored_state.being_extracted())
+        reads = {name: reads_of(source, resource, state) for name, resource in source.selected_resources.items()}
         for name, resource in source.selected_resources.items():
-            if resource.write_disposition == "append" and (reads := reads_of(source, resource, state)) != "cursor":
-                self._appended[f"{source.name}/{name}"] = reads
-        has_reader = any(reads_of(source, r, state) == "interval" for r in source.selected_resources.values())
-        if self._empties and intervals.reads_only_its_own(self.attempt, has_reader=has_reader):
+            if resource.write_disposition == "append" and reads[name] != "cursor":
+                self._appended[f"{source.name}/{name}"] = reads[name]
+        if self._empties and intervals.reads_only_its_own(self.attempt, has_reader="interval" in reads.values()):
             raise UnhealableError(intervals.refresh_refusal())
         self._resources += source.selected_resources
         if self._appended:  # each source's package may be the last that is loaded
